@@ -1,0 +1,1 @@
+"""Streaming viability scores for embryos in time-lapse incubators. For research use only."""

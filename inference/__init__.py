@@ -1,0 +1,1 @@
+"""Preprocessing, the frame encoder, the temporal transformer and model bundles."""

@@ -1,0 +1,1 @@
+"""Incubator and record readers, and the gateway."""

@@ -1,0 +1,1 @@
+"""Messages, identifiers and settings."""

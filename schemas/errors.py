@@ -1,0 +1,13 @@
+"""The failures that callers tell apart."""
+
+
+class InputError(Exception):
+    """Something the user can mend. The message names the place, the cause and the remedy."""
+
+
+class UnavailableError(Exception):
+    """A server or disk did not answer. The same call may succeed later."""
+
+
+class DamagedObjectError(Exception):
+    """A stored object is missing or no longer matches the hash in its key."""

@@ -1,0 +1,1 @@
+"""Synthetic cycles with known truth."""

@@ -1,0 +1,1 @@
+"""The embedder and scorer, and the drivers that run them."""

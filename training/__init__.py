@@ -1,0 +1,1 @@
+"""Fitting a model bundle from an export and its outcomes."""
