@@ -7,13 +7,17 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from embryostream.inference.survey import survey
 from embryostream.schemas.quality import Quality
-from embryostream.storage.jpeg import UnreadableImageError, WrongSizeError, decode_grey
+from embryostream.storage.jpeg import MIN_SIDE, UnreadableImageError, WrongSizeError, decode_grey
 
 PREPROCESSING = "crop-1"
 CROP_SIDE = 224
 MID_GREY = 128.0
-BOX_SHARE = 0.70
+BOX_SHARE = 0.75  # of the shorter side; fixed, so that an embryo's size stays visible
+CROP_SPREAD = 40.0  # the standard deviation that the embryo's grey levels are brought to
+MIN_CONTRAST = 0.08  # spread over mean; stretching a flatter embryo would only show noise
+MAX_ASPECT = 2
 
 
 @dataclass(frozen=True)
@@ -51,21 +55,18 @@ def prepare(jpeg: bytes) -> Prepared | Quality:
 def inspect(image: NDArray[np.uint8]) -> tuple[Quality, View | None]:
     """Judge a frame. There is a View only if it is good."""
     height, width = image.shape
-    small = cv2.resize(hide_text(image), (125, 125), interpolation=cv2.INTER_AREA)
-    grey = small.astype(np.float32)
-    dx, dy = cv2.Sobel(grey, -1, 1, 0) / 8, cv2.Sobel(grey, -1, 0, 1) / 8
-    xx, yy, xy = (cv2.blur(p, (5, 5)) for p in (dx * dx, dy * dy, dx * dy))
-    smaller = np.maximum((xx + yy) / 2 - np.hypot((xx - yy) / 2, xy), 0)
-    texture = np.minimum(np.sqrt(smaller) / (cv2.blur(grey, (9, 9)) + 20), 0.02)
-    _, peak, _, (x, y) = cv2.minMaxLoc(cv2.GaussianBlur(texture, (0, 0), 12))
-    if peak < 0.006:
-        return Quality.EMPTY, None
-    side = round(BOX_SHARE * min(height, width))
-    left = int(np.clip(x * width / 125 - side / 2, 0, width - side))
-    top = int(np.clip(y * height / 125 - side / 2, 0, height - side))
-    region = grey[max(y - 20, 0) : y + 20, max(x - 20, 0) : x + 20]
-    gain = MID_GREY / max(float(region.mean()), 1.0)
-    return Quality.GOOD, View(left, top, side, gain, 0.0)
+    shorter, longer = sorted(image.shape)
+    if shorter < MIN_SIDE or longer > MAX_ASPECT * shorter:
+        return Quality.WRONG_SIZE, None
+    found = survey(hide_text(image))
+    quality = found.quality()
+    if quality is not Quality.GOOD:
+        return quality, None
+    side = round(BOX_SHARE * shorter)
+    left = min(max(round(found.embryo.x * shorter - side / 2), 0), width - side)
+    top = min(max(round(found.embryo.y * shorter - side / 2), 0), height - side)
+    gain = CROP_SPREAD / max(found.spread, MIN_CONTRAST * found.mean)
+    return quality, View(left, top, side, gain, MID_GREY - gain * found.mean)
 
 
 def crop(image: NDArray[np.uint8], view: View) -> NDArray[np.uint8]:
@@ -97,5 +98,5 @@ def fade_mask() -> NDArray[np.float32]:
     """Give the weight of each crop pixel against MID_GREY: 1 in the middle, 0 in the corners."""
     axis = (np.arange(CROP_SIDE) + 0.5) / (CROP_SIDE / 2) - 1
     radius = np.hypot(axis[:, None], axis[None, :])
-    weight: NDArray[np.float32] = np.clip((1.12 - radius) / 0.2, 0, 1).astype(np.float32)
+    weight: NDArray[np.float32] = np.clip((1.12 - radius) / 0.18, 0, 1).astype(np.float32)
     return weight
