@@ -1,0 +1,87 @@
+"""The traits that make one embryo look unlike another and say nothing of its chances."""
+
+import math
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import lru_cache
+
+import numpy as np
+
+from embryostream.simulator.optics import SCENE, Instrument, Optics, draw_optics, log_uniform
+
+
+class Stream(IntEnum):
+    """Each part draws from its own stream, so none depends on which others were drawn."""
+
+    APPEARANCE = 0
+    WELL = 1
+    PACKING = 2
+    NUCLEI = 3
+    FRAGMENTS = 4
+    INCLUSIONS = 5
+    TROPHECTODERM = 6
+    INNER_MASS = 7
+    CAVITY = 8
+    HATCHING = 9
+    FRAME = 10
+    CELLS = 11
+    CORONA = 12
+
+
+@dataclass(frozen=True)
+class Appearance:
+    seed: int
+    optics: Optics
+    well_centre: tuple[float, float]
+    well_radius: float
+    offset: float  # 0 in the middle of the well, 1 against its wall
+    bearing: float
+    egg_radius: float
+    zona_radius: float  # inner
+    zona_width: float
+    zona_density: float
+    zona_grain: float
+    oval: float
+    oval_angle: float
+    darkness: float
+    mottling: float
+    focal_height: float  # in zona radii above the equator
+    depth_of_field: float
+    compaction: float  # how far the cells of its morula merge
+    phase: float  # of its slow movements
+
+    def rng(self, stream: Stream, *more: int) -> np.random.Generator:
+        return np.random.default_rng([self.seed, stream, *more])
+
+    def sway(self, hours: float, period: float) -> float:
+        """Wander smoothly between -1 and 1."""
+        turn = math.tau * hours / period + self.phase * period
+        return 0.65 * math.sin(turn) + 0.35 * math.sin(2.7 * turn + self.phase)
+
+
+@lru_cache(maxsize=1024)
+def appearance_of(seed: int, instrument: Instrument) -> Appearance:
+    rng = np.random.default_rng([seed, Stream.APPEARANCE])
+    optics = draw_optics(rng, instrument)
+    egg_radius = rng.normal(90, 3) * optics.zoom
+    return Appearance(
+        seed=seed,
+        optics=optics,
+        well_centre=(rng.normal(SCENE / 2, 12), rng.normal(SCENE / 2, 14)),
+        well_radius=rng.uniform(196, 214) * optics.zoom,
+        offset=min(1.0, rng.uniform(0.1, 1.25)),
+        bearing=rng.uniform(0, math.tau),
+        egg_radius=egg_radius,
+        zona_radius=egg_radius * rng.uniform(1.07, 1.2),
+        zona_width=rng.uniform(20, 33) * optics.zoom,
+        zona_density=log_uniform(rng, 0.1, 0.26),
+        zona_grain=log_uniform(rng, 0.2, 0.6),
+        oval=1 + abs(rng.normal(0, 0.03)),
+        oval_angle=rng.uniform(0, math.tau),
+        darkness=rng.uniform(0.02, 0.26),
+        mottling=log_uniform(rng, 0.6, 1.6),
+        focal_height=rng.normal(0, 0.18),
+        depth_of_field=rng.uniform(0.25, 0.6),
+        compaction=rng.uniform(0.5, 0.9),
+        phase=rng.uniform(0, math.tau),
+    )

@@ -1,0 +1,127 @@
+"""Translucent bodies, and the light that Hoffman modulation contrast passes through them."""
+
+import math
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from embryostream.simulator.optics import Optics
+from embryostream.simulator.textures import (
+    OUTLINE_PIXELS,
+    OUTLINE_REACH,
+    OUTLINES,
+    Plane,
+    outline,
+)
+
+SHARP, NEAR, FAR = range(3)
+
+
+class Body(NamedTuple):
+    """An ellipsoid seen from above, placed from the middle of the canvas."""
+
+    x: float
+    y: float
+    length: float  # semi-axis along `angle`
+    width: float
+    angle: float
+    thickness: float  # optical; negative for a hollow
+    membrane: float = 1.0
+    focus: int = SHARP
+    outline: int = 0
+    confined: bool = False  # whether it flattens against the canvas's wall
+
+
+def depth_field(body: Body, left: float, top: float, columns: int, rows: int) -> Plane:
+    """Give 1 - r² of the body over a window: positive inside it, 0 on its edge."""
+    unit = (OUTLINE_PIXELS - 1) / (2 * OUTLINE_REACH)
+    middle = (OUTLINE_PIXELS - 1) / 2
+    cos, sin = math.cos(body.angle) * unit, math.sin(body.angle) * unit
+    a, b, c, d = cos / body.length, sin / body.length, -sin / body.width, cos / body.width
+    x, y = left - body.x, top - body.y
+    matrix = np.array(((a, b, middle + a * x + b * y), (c, d, middle + c * x + d * y)))
+    return cv2.warpAffine(
+        outline(body.outline % OUTLINES),
+        matrix,
+        (columns, rows),
+        flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
+        borderMode=cv2.BORDER_REPLICATE,
+    )
+
+
+def dome(field: Plane) -> Plane:
+    """Turn a depth field into the thickness of a unit sphere."""
+    return cv2.sqrt(cv2.threshold(field, 0, 0, cv2.THRESH_TOZERO)[1])
+
+
+class Canvas:
+    """Optical thickness and membranes, summed at three distances from the focal plane."""
+
+    def __init__(self, reach: int, wall: Plane | None = None) -> None:
+        self.reach = reach
+        self.side = 2 * reach
+        self._wall = wall  # distance inside the zona, in pixels
+        self._thickness = np.zeros((3, self.side, self.side), np.float32)
+        self._membranes = np.zeros((3, self.side, self.side), np.float32)
+
+    def footprint(self, body: Body) -> tuple[tuple[slice, slice], Plane] | None:
+        """Give the window that a body touches and its depth field there, if it touches any."""
+        cos, sin = math.cos(body.angle), math.sin(body.angle)
+        across = 1.15 * math.hypot(body.length * cos, body.width * sin) + 2
+        down = 1.15 * math.hypot(body.length * sin, body.width * cos) + 2
+        x, y = body.x + self.reach, body.y + self.reach
+        left, right = max(0, int(x - across)), min(self.side, int(x + across) + 1)
+        top, bottom = max(0, int(y - down)), min(self.side, int(y + down) + 1)
+        if left >= right or top >= bottom:
+            return None
+        window = slice(top, bottom), slice(left, right)
+        field = depth_field(body, left - self.reach, top - self.reach, right - left, bottom - top)
+        if body.confined and self._wall is not None:
+            field = cv2.min(field, self._wall[window] * (2.6 / body.width))
+        return window, field
+
+    def add(self, body: Body) -> None:
+        if (footprint := self.footprint(body)) is None:
+            return
+        window, field = footprint
+        thickness = self._thickness[body.focus][window]
+        cv2.scaleAdd(dome(field), body.thickness, thickness, dst=thickness)
+        if body.membrane:
+            # Near the edge, field times half the radius is the distance from it in pixels.
+            steepness = (body.length + 3 * body.width) / 13
+            line = np.abs(field)
+            line *= -steepness * body.membrane
+            line += body.membrane
+            membranes = self._membranes[body.focus][window]
+            cv2.max(membranes, line, dst=membranes)
+
+    def flatten(self) -> tuple[Plane, Plane]:
+        """Give thickness and membranes as the objective sees them, blurred away from focus."""
+        return _defocus(self._thickness), _defocus(self._membranes)
+
+
+def _defocus(layers: Plane) -> Plane:
+    far = cv2.blur(layers[FAR], (7, 7))
+    far += layers[NEAR]
+    near = cv2.GaussianBlur(far, (7, 7), 1.8)
+    near += layers[SHARP]
+    return near
+
+
+def transmission(thickness: Plane, shade: Plane, optics: Optics) -> Plane:
+    """Give the share of light that passes, where `shade` is the density of what absorbs it."""
+    across = cv2.Sobel(thickness, cv2.CV_32F, 1, 0, scale=1 / 8)
+    down = cv2.Sobel(thickness, cv2.CV_32F, 0, 1, scale=1 / 8)
+    towards = math.cos(optics.light_angle), math.sin(optics.light_angle)
+    gain = 0.62 * optics.relief
+    slope = cv2.addWeighted(across, gain * towards[0], down, gain * towards[1], 0)
+    # The modulator passes or blocks a ray outright beyond some tilt, and steep edges throw it
+    # out of the objective whichever way they face.
+    density = np.tanh(slope)
+    steepness = across * across
+    steepness += down * down
+    density = cv2.addWeighted(density, 0.95, np.tanh(steepness * 0.05), -0.45, 0)
+    density -= shade
+    density *= optics.gamma
+    return cv2.GaussianBlur(cv2.exp(density), (5, 5), optics.blur)

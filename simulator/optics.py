@@ -1,0 +1,66 @@
+"""How instruments, dishes and wells differ in the picture they make."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+# Scenes are drawn at this size, and every length in the simulator is in its pixels.
+SCENE = 500
+
+
+@dataclass(frozen=True)
+class Instrument:
+    number: int
+    size: int
+    wells: int
+    captions: bool  # whether it burns the well number and the hours into the frame
+    light_angle: float  # radians clockwise from the right, towards the bright side of the rim
+    exposure: float  # the grey level of a well's floor
+
+
+@dataclass(frozen=True)
+class Optics:
+    light_angle: float
+    exposure: float
+    zoom: float
+    relief: float  # strength of the Hoffman shading
+    gamma: float
+    outline: float  # darkness of membranes in focus
+    grain: float
+    blur: float
+    noise: float  # in grey levels
+    jpeg_quality: int
+
+
+def draw_instrument(rng: np.random.Generator, number: int) -> Instrument:
+    large = rng.random() < 0.12
+    usual_angle = math.pi if large or rng.random() < 0.15 else -math.pi / 2
+    return Instrument(
+        number=number,
+        size=800 if large else 500,
+        wells=16 if large else 12,
+        captions=rng.random() < (0.7 if large else 0.25),
+        light_angle=usual_angle if rng.random() < 0.75 else rng.uniform(-math.pi, math.pi),
+        exposure=rng.uniform(125, 190) if large else log_uniform(rng, 55, 165),
+    )
+
+
+def draw_optics(rng: np.random.Generator, instrument: Instrument) -> Optics:
+    """Draw one well's optics. Siblings differ too, so a model cannot lean on any one look."""
+    return Optics(
+        light_angle=instrument.light_angle + rng.normal(0, 0.12),
+        exposure=min(205, instrument.exposure * log_uniform(rng, 0.85, 1.18)),
+        zoom=rng.uniform(0.93, 1.07) * (1.08 if instrument.size > SCENE else 1),
+        relief=log_uniform(rng, 0.55, 1.35),
+        gamma=log_uniform(rng, 0.8, 1.25),
+        outline=log_uniform(rng, 0.55, 1.5),
+        grain=log_uniform(rng, 0.6, 1.5),
+        blur=log_uniform(rng, 0.5, 1.05),
+        noise=log_uniform(rng, 0.4, 1.6) * math.sqrt(instrument.exposure / 120),
+        jpeg_quality=int(rng.integers(70, 93)),
+    )
+
+
+def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
+    return math.exp(rng.uniform(math.log(low), math.log(high)))

@@ -1,0 +1,150 @@
+"""One embryo at one hour: where its parts lie, and the light that passes through them."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import cv2
+import numpy as np
+
+from embryostream.simulator import blastocyst, cleavage
+from embryostream.simulator.appearance import Appearance, Stream
+from embryostream.simulator.canvas import NEAR, SHARP, Body, Canvas, depth_field, dome, transmission
+from embryostream.simulator.development import Development
+from embryostream.simulator.textures import Plane, noise_patch, ramp
+
+
+@dataclass(frozen=True)
+class Scene:
+    look: Appearance
+    hours: float
+    centre: tuple[int, int]  # of the embryo, in the frame
+    inner_radius: float  # of the zona
+    outer_radius: float
+    cells: list[Body]  # the blastomeres, until they compact
+    pronuclei: list[Body]
+    hatched: list[Body]
+    bodies: list[Body]  # those three and everything else
+    coarseness: float  # of the cytoplasm's texture
+
+    @cached_property
+    def reach(self) -> int:
+        """Give half the side of the square that holds the embryo."""
+        beyond = (max(abs(body.x), abs(body.y)) + 1.15 * body.width for body in self.hatched)
+        return 4 * math.ceil(max([self.outer_radius * self.look.oval + 10, *beyond]) / 4)
+
+    @cached_property
+    def radius_squared(self) -> Plane:
+        """Give each pixel's squared distance from the centre, in outer radii of the zona."""
+        radius, look = self.outer_radius, self.look
+        zona = Body(0, 0, radius * look.oval, radius / look.oval, look.oval_angle, 0)
+        zona = zona._replace(outline=look.seed % 8)
+        return 1 - depth_field(zona, -self.reach, -self.reach, 2 * self.reach, 2 * self.reach)
+
+    @cached_property
+    def wall(self) -> Plane:
+        """Give each pixel's distance inside the zona's inner face."""
+        return self.inner_radius - self.outer_radius * cv2.sqrt(self.radius_squared)
+
+
+def compose(life: Development, look: Appearance, hours: float) -> Scene:
+    swollen = blastocyst.expansion(life, hours)
+    inner = look.zona_radius * swollen
+    outer = inner + max(5.0, look.zona_width / swollen**4.5)
+    formed = blastocyst.cavitation(life, hours)
+    handed_over = ramp(formed, 0, 0.75)
+    cells: list[Body] = []
+    pronuclei: list[Body] = []
+    bodies = cleavage.fragments(life, look, hours, inner)
+    bodies = _faded(bodies, 1 - 0.7 * ramp(swollen, 1.04, 1.25))
+    if handed_over < 1:
+        cells = cleavage.blastomeres(life, look, hours)
+        pronuclei = cleavage.pronuclei(life, look, hours, cells[0])
+        nuclei = pronuclei + cleavage.nuclei(life, hours, cells)
+        early = cells + nuclei + cleavage.nucleoli(look, nuclei)
+        early += cleavage.compacted_mass(life, look, hours) + cleavage.inclusions(life, look, hours)
+        bodies += _faded(early, 1 - handed_over)
+    if hours >= life.t_sb:
+        bodies += _faded(blastocyst.blastocyst(life, look, hours, inner), handed_over)
+        bodies += blastocyst.cavity(life, look, hours)
+    hatched = blastocyst.hatched(life, look, hours, outer)
+    crowding = ramp(life.cells(hours), 1, 12) + 0.4 * cleavage.compaction(life, hours)
+    return Scene(
+        look=look,
+        hours=hours,
+        centre=_centre(look, hours, outer),
+        inner_radius=inner,
+        outer_radius=outer,
+        cells=cells if hours < life.t_m else [],
+        pronuclei=pronuclei,
+        hatched=hatched,
+        bodies=bodies + hatched + _corona(look, outer),
+        coarseness=look.mottling * (0.3 + 0.75 * crowding + 0.4 * cleavage.decay(life, hours)),
+    )
+
+
+def light_through(scene: Scene) -> Plane:
+    """Give the share of light that passes each pixel of the square around the embryo."""
+    look, optics = scene.look, scene.look.optics
+    canvas = Canvas(scene.reach, scene.wall)
+    for body in scene.bodies:
+        canvas.add(body)
+    thickness, membranes = canvas.flatten()
+    cytoplasm = np.tanh(thickness * (1 / 22))
+
+    outer = dome(1 - scene.radius_squared)
+    inner = dome((scene.inner_radius / scene.outer_radius) ** 2 - scene.radius_squared)
+    density = look.zona_density * scene.outer_radius
+    # The zona frays outwards, so its outer face bends little light and its inner face more.
+    zona = cv2.addWeighted(outer * np.tanh(outer * 3), density, inner, -0.55 * density, 0)
+    in_zona = np.tanh(cv2.addWeighted(outer, 4, inner, -3.6, 0))
+
+    # Cytoplasm streams, so its texture is cut from a slowly moving place; the zona's stays put.
+    across = 0.5 + 0.3 * math.sin(look.phase * 11) + 0.03 * look.sway(scene.hours, 23)
+    down = 0.5 + 0.3 * math.sin(look.phase * 17) + 0.03 * look.sway(scene.hours, 31)
+    fine = noise_patch(0.9, canvas.side, across, down)
+    coarse = noise_patch(2.3, canvas.side, down, across)
+    texture = cv2.addWeighted(fine, 0.3 * optics.grain, coarse, 0.62 * scene.coarseness, 0)
+    texture *= cytoplasm
+    for nucleus in scene.pronuclei:
+        if footprint := canvas.footprint(nucleus):
+            texture[footprint[0]] *= 1 - 0.6 * np.tanh(4 * dome(footprint[1]))
+    in_zona *= noise_patch(0.7, canvas.side, look.phase, look.phase * 7)
+    thickness += texture
+    thickness += zona
+    thickness = cv2.scaleAdd(in_zona, 0.4 * look.zona_grain, thickness)
+
+    # A membrane in focus is a dark line between bright fringes.
+    fringes = cv2.blur(membranes, (7, 7))
+    shade = cv2.addWeighted(membranes, 0.75 * optics.outline, fringes, -0.5 * optics.outline, 0)
+    shade = cv2.scaleAdd(cytoplasm, look.darkness, shade)
+    shade = cv2.scaleAdd(texture, 0.06, shade)
+    return transmission(thickness, shade, optics)
+
+
+def _faded(bodies: list[Body], weight: float) -> list[Body]:
+    if weight == 1:
+        return bodies
+    return [
+        body._replace(thickness=body.thickness * weight, membrane=body.membrane * weight)
+        for body in bodies
+    ]
+
+
+def _centre(look: Appearance, hours: float, radius: float) -> tuple[int, int]:
+    out = max(0.0, look.well_radius + 8 - radius) * look.offset
+    bearing = look.bearing + 0.2 * look.sway(hours, 90)
+    x, y = look.well_centre
+    return round(x + out * math.cos(bearing)), round(y + out * math.sin(bearing))
+
+
+def _corona(look: Appearance, radius: float) -> list[Body]:
+    """Give the sperm heads and crumbs of cumulus that cling to the zona."""
+    rng = look.rng(Stream.CORONA)
+    bodies = []
+    for turn, out, size in rng.random((int(16 * rng.random() ** 2), 3)).tolist():
+        angle, distance, crumb = math.tau * turn, radius - 8 * out, 1.5 + 3.5 * size**2
+        centre = distance * math.cos(angle), distance * math.sin(angle)
+        layer = SHARP if out < 0.6 else NEAR
+        bodies.append(Body(*centre, 1.4 * crumb, crumb, 40 * out, crumb, 0.5, layer))
+    return bodies

@@ -1,0 +1,50 @@
+"""Banks of noise and outlines, made once and cut from for every frame."""
+
+from functools import cache
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+# OpenCV's annotations do not carry the element type through, so neither can ours.
+Plane = NDArray[Any]
+
+OUTLINES = 48
+OUTLINE_PIXELS = 160
+OUTLINE_REACH = 2.0  # half the width of an outline's tile, in radii
+_BANK = 1024
+
+
+@cache
+def _noise_bank(scale: float) -> Plane:
+    rng = np.random.default_rng(round(scale * 100))
+    noise: Plane = rng.standard_normal((_BANK, _BANK), dtype=np.float32)
+    if scale:
+        noise = cv2.GaussianBlur(noise, (0, 0), scale)
+    return np.asarray(noise / noise.std(), np.float32)
+
+
+def noise_patch(scale: float, side: int, across: float, down: float) -> Plane:
+    """Cut a square of unit noise with features `scale` pixels wide, at a place from 0 to 1."""
+    left, top = (round(place % 1 * (_BANK - side)) for place in (across, down))
+    return _noise_bank(scale)[top : top + side, left : left + side]
+
+
+@cache
+def outline(index: int) -> Plane:
+    """Give 1 - r² around a near-circle, which is lumpier the higher its index.
+
+    The field is smooth, so it keeps a crisp edge at 0 however far it is stretched.
+    """
+    rng = np.random.default_rng(index)
+    y, x = np.meshgrid(*[np.linspace(-OUTLINE_REACH, OUTLINE_REACH, OUTLINE_PIXELS)] * 2)
+    angle = np.arctan2(y, x)
+    waves = sum(rng.normal() * np.cos(k * angle + rng.uniform(0, 7)) / k**1.3 for k in range(3, 9))
+    radius = 1 + (0.015 + 0.16 * index / OUTLINES) * waves
+    return np.asarray(1 - (x * x + y * y) / radius**2, np.float32)
+
+
+def ramp(value: float, start: float, end: float) -> float:
+    """Rise from 0 at `start` to 1 at `end`. A start that never comes gives 0."""
+    return 0.0 if value <= start else min(1.0, (value - start) / (end - start))
