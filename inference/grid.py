@@ -1,7 +1,7 @@
 """Discs and rings on the coarse grid where the well and the embryo are searched for.
 
 Lengths are shares of the frame's shorter side. Searches are convolutions, done by Fourier
-transform with the kernels' spectra cached.
+transform at half the grid's resolution, with the kernels' spectra cached.
 """
 
 from functools import lru_cache
@@ -11,18 +11,17 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-Map = NDArray[Any]  # float32; OpenCV's type stubs lose the element type
+Map = NDArray[Any]  # mostly float32; OpenCV's type stubs lose the element type
 Shape = tuple[int, ...]
 
 CELLS = 64  # along the shorter side
+SEARCH_CELLS = CELLS // 2
 RING_WIDTH = 0.045
 
 
 def offsets(shape: Shape, x: float, y: float) -> tuple[Map, Map]:
     """Give each column's and each row's offset from a point, shaped to broadcast."""
-    columns = (np.arange(shape[1], dtype=np.float32) + 0.5) / CELLS - x
-    rows = (np.arange(shape[0], dtype=np.float32) + 0.5) / CELLS - y
-    return columns[None, :], rows[:, None]
+    return _centres(shape[1])[None, :] - x, _centres(shape[0])[:, None] - y
 
 
 def disc(shape: Shape, x: float, y: float, radius: float) -> Map:
@@ -31,27 +30,34 @@ def disc(shape: Shape, x: float, y: float, radius: float) -> Map:
     return _soft_disc(np.sqrt(across * across + down * down), radius)
 
 
+def halve(values: Map) -> Map:
+    return cv2.resize(values, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+
+
 def weighted_mean(values: Map, weights: Map) -> float:
     return float((values * weights).sum()) / max(float(weights.sum()), 1e-6)
 
 
 def disc_means(values: Map, radius: float) -> Map:
-    """Average the values over a disc around every cell."""
-    kernel = _disc_spectrum(values.shape, radius)
-    return _inverse(cv2.mulSpectrums(_spectrum(values), kernel, 0), values.shape)
+    """Average the values over a disc around every search cell."""
+    values = halve(values)
+    return _convolve(values, _disc_spectrum(values.shape, radius))
 
 
 def ring_scores(cosine: Map, sine: Map, radii: tuple[float, ...]) -> Map:
-    """Score a circle of each radius around every cell: 1 if edges follow it all the way round.
+    """Score a circle of each radius around every search cell.
 
-    Edges are given at twice their angle. Edges at random score about 0.
+    Edges are given at twice their angle. They score 1 if they follow the circle all the way
+    round, and about 0 if they run at random.
     """
+    cosine, sine = halve(cosine), halve(sine)
     cosines, sines = _spectrum(cosine), _spectrum(sine)
     scores = []
     for radius in radii:
         ring_cosines, ring_sines = _ring_spectra(cosine.shape, radius)
-        agreement = cv2.mulSpectrums(cosines, ring_cosines, 0)
-        agreement += cv2.mulSpectrums(sines, ring_sines, 0)
+        agreement = cv2.add(
+            cv2.mulSpectrums(cosines, ring_cosines, 0), cv2.mulSpectrums(sines, ring_sines, 0)
+        )
         scores.append(_inverse(agreement, cosine.shape))
     return np.stack(scores)
 
@@ -59,15 +65,33 @@ def ring_scores(cosine: Map, sine: Map, radii: tuple[float, ...]) -> Map:
 @lru_cache(maxsize=8)
 def rings_in_frame(shape: Shape, radii: tuple[float, ...]) -> Map:
     """Give the share of each circle of `ring_scores` that lies inside the frame."""
-    frame = _spectrum(np.ones(shape, np.float32))
-    distance = np.abs(_kernel_offsets(shape))
+    frame = halve(np.ones(shape, np.float32))
+    distance = np.abs(_kernel_offsets(frame.shape))
     kernels = (_mean_spectrum(ring(distance, radius)) for radius in radii)
-    return np.stack([_inverse(cv2.mulSpectrums(frame, kernel, 0), shape) for kernel in kernels])
+    return np.stack([_convolve(frame, kernel) for kernel in kernels])
+
+
+def peak(scores: Map, depth: float) -> tuple[float, float]:
+    """Give x and y of a search's highest peak: its centre of mass, which is finer than a cell."""
+    _, top, _, (column, row) = cv2.minMaxLoc(scores)
+    reach = SEARCH_CELLS // 8
+    first_row, first_column = max(row - reach, 0), max(column - reach, 0)
+    around = scores[first_row : row + reach + 1, first_column : column + reach + 1]
+    mass = cv2.moments(np.maximum((around - top) / depth + 1, 0) ** 2)
+    return (
+        (first_column + mass["m10"] / mass["m00"] + 0.5) / SEARCH_CELLS,
+        (first_row + mass["m01"] / mass["m00"] + 0.5) / SEARCH_CELLS,
+    )
 
 
 def ring(distance: Map, radius: float | Map) -> Map:
     weights: Map = np.maximum(1 - np.abs(distance - radius) / RING_WIDTH, 0)
     return weights
+
+
+@lru_cache(maxsize=16)
+def _centres(cells: int) -> Map:
+    return (np.arange(cells, dtype=np.float32) + 0.5) / CELLS
 
 
 def _soft_disc(distance: Map, radius: float) -> Map:
@@ -76,7 +100,7 @@ def _soft_disc(distance: Map, radius: float) -> Map:
 
 
 def _padded(shape: Shape) -> Shape:
-    return tuple(cv2.getOptimalDFTSize(cells + CELLS // 2) for cells in shape)
+    return tuple(cv2.getOptimalDFTSize(cells + SEARCH_CELLS // 2) for cells in shape)
 
 
 def _spectrum(values: Map) -> Map:
@@ -89,9 +113,14 @@ def _inverse(spectrum: Map, shape: Shape) -> Map:
     return cv2.idft(spectrum, flags=cv2.DFT_SCALE | cv2.DFT_REAL_OUTPUT)[: shape[0], : shape[1]]
 
 
+def _convolve(values: Map, kernel_spectrum: Map) -> Map:
+    return _inverse(cv2.mulSpectrums(_spectrum(values), kernel_spectrum, 0), values.shape)
+
+
 def _kernel_offsets(shape: Shape) -> Map:
-    rows, columns = (np.fft.fftfreq(cells) * cells / CELLS for cells in _padded(shape))
-    return columns[None, :] + 1j * rows[:, None]
+    rows, columns = (np.fft.fftfreq(cells) * cells / SEARCH_CELLS for cells in _padded(shape))
+    offset: Map = columns[None, :] + 1j * rows[:, None]
+    return offset
 
 
 def _mean_spectrum(weights: Map) -> Map:

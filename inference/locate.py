@@ -55,6 +55,7 @@ class Embryo:
 
     x: float
     y: float
+    radius: float
     texture: float  # the share of the body with texture that runs every way
     relief: float  # the share of the body that is not flat, which outlasts blur
     outline: float  # on the scale of Well.rim
@@ -74,11 +75,9 @@ def find_well(edges: Edges) -> Well:
     scores = grid.ring_scores(edges.cosine * weight, edges.sine * weight, WELL_RADII)
     # A well may lie partly outside the frame.
     scores /= np.maximum(grid.rings_in_frame(weight.shape, WELL_RADII), MIN_RING_SEEN)
-    x, y = _peak(scores.max(axis=0), depth=0.05)
+    x, y = grid.peak(scores.max(axis=0), depth=0.15)
     per_radius = scores.max(axis=(1, 2))
-    near_best = np.maximum(per_radius - (per_radius.max() - 0.15), 0)
-    radius = float(np.average(WELL_RADII, weights=near_best))
-    return Well(x, y, radius, float(per_radius.max()))
+    return Well(x, y, _best_radius(WELL_RADII, per_radius), float(per_radius.max()))
 
 
 def find_embryo(edges: Edges, well: Well) -> Embryo:
@@ -95,18 +94,21 @@ def find_embryo(edges: Edges, well: Well) -> Embryo:
     # An embryo that lies against the wall reaches into the rim.
     reach = grid.disc(shape, well.x, well.y, well.radius - RIM_CLEARANCE / 3)
     outlines = grid.ring_scores(cosine * reach, sine * reach, OUTLINE_RADII).max(axis=0)
-    x, y = _peak(grid.disc_means(textured * reach, BODY_RADIUS) + outlines, depth=0.1)
+    x, y = grid.peak(grid.disc_means(textured * reach, BODY_RADIUS) + outlines, depth=0.15)
 
     # A blastocyst that swells to fill the well has the rim for its outline, and the same centre.
-    outline = _outline(cosine, sine, floor, x, y)
+    circles = _circle_scores(cosine, sine, floor, x, y)
+    outline, radius = float(circles.max()), _best_radius(OUTLINE_RADII, circles)
     filling = grid.weighted_mean(uneven, floor)
     pull = float(np.interp(filling, (0.7, 0.8), (0, 1)) * np.interp(outline, (0.2, 0.35), (1, 0)))
     x, y = x + pull * (well.x - x), y + pull * (well.y - y)
+    radius += pull * (well.radius - radius)
 
-    body = grid.disc(shape, x, y, BODY_RADIUS) * floor
+    body = grid.disc(shape, x, y, max(radius, BODY_RADIUS)) * floor
     return Embryo(
         x,
         y,
+        radius,
         texture=grid.weighted_mean(textured, body),
         relief=grid.weighted_mean(uneven, body),
         outline=outline,
@@ -121,30 +123,22 @@ def quietest(energy: Map, floor: Map) -> float:
     return float(np.partition(values, rank)[rank])
 
 
-def _outline(cosine: Map, sine: Map, floor: Map, x: float, y: float) -> float:
-    """Score the best circle around a point on the floor alone, where no rim can stand in for it."""
+def _circle_scores(cosine: Map, sine: Map, floor: Map, x: float, y: float) -> Map:
+    """Score each outline around a point on the floor alone, where no rim can stand in for it."""
     across, down = grid.offsets(floor.shape, x, y)
     squared = across * across + down * down + 1e-9
     along = (cosine * (across * across - down * down) + sine * (2 * across * down)) / squared
     rings = grid.ring(np.sqrt(squared), np.array(OUTLINE_RADII, np.float32)[:, None, None])
     on_floor = rings * floor
     length = np.maximum(on_floor.sum(axis=(1, 2)), MIN_RING_SEEN * rings.sum(axis=(1, 2)))
-    return float(((on_floor * along).sum(axis=(1, 2)) / length).max())
+    scores: Map = (on_floor * along).sum(axis=(1, 2)) / length
+    return scores
+
+
+def _best_radius(radii: tuple[float, ...], scores: Map) -> float:
+    """Blend the radii that score near the best, so that a near-tie does not flip."""
+    return float(np.average(radii, weights=np.maximum(scores - (scores.max() - 0.15), 0)))
 
 
 def _pool(values: Map) -> Map:
-    cells = cv2.resize(values, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
-    return cv2.GaussianBlur(cells, (3, 3), 0.5)
-
-
-def _peak(scores: Map, depth: float) -> tuple[float, float]:
-    """Give the centre of mass of the highest peak, which moves less than its tip."""
-    _, top, _, (column, row) = cv2.minMaxLoc(scores)
-    reach = grid.CELLS // 8
-    first_row, first_column = max(row - reach, 0), max(column - reach, 0)
-    around = scores[first_row : row + reach + 1, first_column : column + reach + 1]
-    mass = cv2.moments(np.maximum((around - top) / depth + 1, 0) ** 2)
-    return (
-        (first_column + mass["m10"] / mass["m00"] + 0.5) / grid.CELLS,
-        (first_row + mass["m01"] / mass["m00"] + 0.5) / grid.CELLS,
-    )
+    return cv2.GaussianBlur(grid.halve(values), (3, 3), 0.5)

@@ -19,19 +19,21 @@ from embryostream.inference.locate import (
 )
 from embryostream.schemas.quality import Quality
 
-REGION_RADIUS = 0.27  # an embryo with its zona, as a share of the shorter side
+# The embryo's region, as shares of the shorter side: its outline and this much more, or this.
+ZONA = 0.04
+MIN_REGION = 0.27
 CLIPPED_LEVEL = 250
 UNLIT_SHARE = 0.3  # of the frame's brightness
 
 # docs/preprocessing.md gives the values measured on each side of these.
-MIN_BRIGHTNESS = 16
+MIN_BRIGHTNESS = 20
 MAX_BRIGHTNESS = 240
 MAX_CLIPPED = 0.3
 MIN_RIM = 0.45
 MAX_UNLIT = 0.14
 MIN_RELIEF = 0.42
 MIN_SHARPNESS = 0.30
-MIN_TEXTURE = 0.35
+MIN_TEXTURE = 0.44
 MIN_OUTLINE = 0.15
 DENSE_TEXTURE = 0.90
 FULL_WELL = 0.75
@@ -70,7 +72,7 @@ class Survey:
 
 def survey(image: NDArray[np.uint8]) -> Survey:
     detail = _shrink(image).astype(np.float32)
-    thumbnail = _halve(detail)
+    thumbnail = grid.halve(detail)
     brightness = _middle_brightness(thumbnail)
     scale = 1 / max(brightness, 1)
     edges = find_edges(thumbnail * scale)
@@ -78,12 +80,16 @@ def survey(image: NDArray[np.uint8]) -> Survey:
     embryo = find_embryo(edges, well)
 
     floor = well.floor(edges.energy.shape)
-    region = grid.disc(floor.shape, embryo.x, embryo.y, REGION_RADIUS) * floor
-    cells = _halve(thumbnail)
+    region = (
+        grid.disc(floor.shape, embryo.x, embryo.y, max(embryo.radius + ZONA, MIN_REGION)) * floor
+    )
+    cells = grid.halve(thumbnail)
     unlit = grid.weighted_mean(cells < UNLIT_SHARE * brightness, floor)
     mean = grid.weighted_mean(cells, region)
-    variance = grid.weighted_mean(_halve((thumbnail - mean) ** 2), region)
-    clipped = grid.weighted_mean(_halve((thumbnail >= CLIPPED_LEVEL).astype(np.float32)), region)
+    variance = grid.weighted_mean(grid.halve((thumbnail - mean) ** 2), region)
+    clipped = grid.weighted_mean(
+        grid.halve((thumbnail >= CLIPPED_LEVEL).astype(np.float32)), region
+    )
     sharpness = _sharpness(detail, edges, floor, region, scale)
     return Survey(brightness, well, embryo, unlit, mean, variance**0.5, clipped, sharpness)
 
@@ -99,12 +105,8 @@ def _shrink(image: Map) -> Map:
     """Bring a frame to four pixels a grid cell. Halving first is quicker than one area resize."""
     rows, columns = (4 * round(grid.CELLS * side / min(image.shape)) for side in image.shape)
     while min(image.shape) >= 8 * grid.CELLS:
-        image = _halve(image)
+        image = grid.halve(image)
     return cv2.resize(image, (columns, rows), interpolation=cv2.INTER_LINEAR)
-
-
-def _halve(values: Map) -> Map:
-    return cv2.resize(values, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
 
 
 def _middle_brightness(thumbnail: Map) -> float:
@@ -116,7 +118,7 @@ def _middle_brightness(thumbnail: Map) -> float:
 
 def _sharpness(detail: Map, edges: Edges, floor: Map, region: Map, scale: float) -> float:
     curvature = cv2.Laplacian(cv2.GaussianBlur(detail, (3, 3), 0), cv2.CV_32F, scale=scale)
-    fine = _halve(_halve(curvature * curvature))
+    fine = grid.halve(grid.halve(curvature * curvature))
     noise = 1.5 * quietest(cv2.blur(fine, (3, 3)), floor)
     signal = max(grid.weighted_mean(fine, region) - noise, 0)
     return float(np.sqrt(signal / (grid.weighted_mean(edges.energy, region) + 1e-9)))
