@@ -1,1 +1,1 @@
-"""The runtimes that can run the frame encoder."""
+"""The ways to run the frame encoder. `embryostream.inference.encoder` chooses among them."""
