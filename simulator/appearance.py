@@ -45,6 +45,8 @@ class Appearance:
     oval_angle: float
     darkness: float
     mottling: float
+    turbidity: float  # how much its cells hide those behind them
+    litter: float  # granules under the zona
     focal_height: float  # in zona radii above the equator
     depth_of_field: float
     compaction: float  # how far the cells of its morula merge
@@ -72,16 +74,18 @@ def appearance_of(seed: int, instrument: Instrument) -> Appearance:
         offset=min(1.0, rng.uniform(0.1, 1.25)),
         bearing=rng.uniform(0, math.tau),
         egg_radius=egg_radius,
-        zona_radius=egg_radius * rng.uniform(1.07, 1.2),
+        zona_radius=egg_radius * rng.uniform(1.04, 1.18),
         zona_width=rng.uniform(20, 33) * optics.zoom,
-        zona_density=log_uniform(rng, 0.1, 0.26),
-        zona_grain=log_uniform(rng, 0.2, 0.6),
+        zona_density=log_uniform(rng, 0.09, 0.24),
+        zona_grain=log_uniform(rng, 0.3, 0.75),
         oval=1 + abs(rng.normal(0, 0.03)),
         oval_angle=rng.uniform(0, math.tau),
-        darkness=rng.uniform(0.02, 0.26),
+        darkness=rng.uniform(0.0, 0.24),
         mottling=log_uniform(rng, 0.6, 1.6),
+        turbidity=rng.uniform(0.4, 1.6),
+        litter=log_uniform(rng, 0.02, 0.22),
         focal_height=rng.normal(0, 0.18),
-        depth_of_field=rng.uniform(0.25, 0.6),
+        depth_of_field=rng.uniform(0.2, 0.5),
         compaction=rng.uniform(0.5, 0.9),
         phase=rng.uniform(0, math.tau),
     )

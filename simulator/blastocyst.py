@@ -37,9 +37,9 @@ def blastocyst(life: Development, look: Appearance, hours: float, wall: float) -
     radius = (look.egg_radius + (wall - look.egg_radius) * min(1, 1.5 * formed)) * (1 - fallen / 4)
     stretched = ramp(expansion(life, hours), 1.02, 1.35) * (1 - fallen)
     lumps = int(OUTLINES * 0.7 * (fallen > 0.3 or formed < 0.5))
-    sheet = Body(0, 0, radius + 2, radius + 1, look.phase, 0.22 * radius, 1.1, SHARP, lumps, True)
+    sheet = Body(0, 0, radius + 2, radius + 1, look.phase, 0.3 * radius, 1.2, SHARP, lumps)
     return [
-        sheet,
+        sheet._replace(confined=True, clear=True),
         *_rim_cells(life, look, hours, radius, stretched),
         *_face_cells(life, look, hours, radius, stretched),
         *_inner_mass(life, look, hours, radius, stretched),
@@ -104,7 +104,7 @@ def _rim_cells(
                 length,
                 width,
                 angle + math.pi / 2,
-                thickness=1.05 * width,
+                thickness=(8 + width) * (0.7 + 0.6 * deep),
                 membrane=0.85,
                 focus=SHARP if lumps < 0.85 else NEAR,
                 outline=int(lumps * 997),
@@ -118,12 +118,12 @@ def _face_cells(
     life: Development, look: Appearance, hours: float, radius: float, stretched: float
 ) -> list[Body]:
     """Give the trophectoderm above and below the cavity, mostly out of focus."""
-    count = round((14 + 18 * life.te) * (1 + 0.5 * stretched))
+    count = round((12 + 16 * life.te) * (1 + 0.5 * stretched))
     size = 1.15 * radius / math.sqrt(count)
     traits = look.rng(Stream.TROPHECTODERM, 1).random((count, 4)).tolist()
     bodies = []
     for index, (shift, wide, deep, lumps) in enumerate(traits):
-        out = 0.88 * math.sqrt((index + shift) / count)
+        out = 0.92 * math.sqrt((index + shift) / count)
         height = math.sqrt(1 - out * out)
         angle = index * _GOLDEN_ANGLE + lumps + _mass_bearing(look, hours)
         angle += 0.06 * math.sin(hours / 1.5 + index)
@@ -136,7 +136,7 @@ def _face_cells(
                 length,
                 length * (0.4 + 0.55 * height),
                 angle + math.pi / 2,
-                thickness=(15 - 8 * stretched) * (0.35 + 1.1 * deep**2) * look.mottling**0.5,
+                thickness=(19 - 7 * stretched) * (0.3 + 1.3 * deep**2) * look.mottling**0.5,
                 membrane=0.6,
                 focus=layer,
                 outline=OUTLINES - 1 - index % 20,
@@ -163,5 +163,5 @@ def _inner_mass(
         centre = x + distance * math.cos(turn), y + distance * math.sin(turn)
         cell = 9 + 6 * wide
         focus = min(FAR, layer + index % 2)
-        bodies.append(Body(*centre, cell * 1.15, cell, turn, 0.6 * cell, 0.4, focus, index, True))
+        bodies.append(Body(*centre, cell * 1.15, cell, turn, 0.9 * cell, 0.4, focus, index, True))
     return bodies

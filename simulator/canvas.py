@@ -31,6 +31,7 @@ class Body(NamedTuple):
     focus: int = SHARP
     outline: int = 0
     confined: bool = False  # whether it flattens against the canvas's wall
+    clear: bool = False  # fluid within, so that only its membrane can be in focus
 
 
 def depth_field(body: Body, left: float, top: float, columns: int, rows: int) -> Plane:
@@ -53,6 +54,15 @@ def depth_field(body: Body, left: float, top: float, columns: int, rows: int) ->
 def dome(field: Plane) -> Plane:
     """Turn a depth field into the thickness of a unit sphere."""
     return cv2.sqrt(cv2.threshold(field, 0, 0, cv2.THRESH_TOZERO)[1])
+
+
+class Projection(NamedTuple):
+    """The canvas as the objective sees it."""
+
+    thickness: Plane
+    defocused: Plane  # the part of the thickness that is out of focus
+    granular: Plane  # the part near enough to the focal plane to show its grain
+    membranes: Plane
 
 
 class Canvas:
@@ -78,14 +88,14 @@ class Canvas:
         window = slice(top, bottom), slice(left, right)
         field = depth_field(body, left - self.reach, top - self.reach, right - left, bottom - top)
         if body.confined and self._wall is not None:
-            field = cv2.min(field, self._wall[window] * (2.6 / body.width))
+            field = cv2.min(field, self._wall[window] * np.float32(2.6 / body.width))
         return window, field
 
     def add(self, body: Body) -> None:
         if (footprint := self.footprint(body)) is None:
             return
         window, field = footprint
-        thickness = self._thickness[body.focus][window]
+        thickness = self._thickness[FAR if body.clear else body.focus][window]
         cv2.scaleAdd(dome(field), body.thickness, thickness, dst=thickness)
         if body.membrane:
             # Near the edge, field times half the radius is the distance from it in pixels.
@@ -96,17 +106,17 @@ class Canvas:
             membranes = self._membranes[body.focus][window]
             cv2.max(membranes, line, dst=membranes)
 
-    def flatten(self) -> tuple[Plane, Plane]:
-        """Give thickness and membranes as the objective sees them, blurred away from focus."""
-        return _defocus(self._thickness), _defocus(self._membranes)
+    def project(self) -> Projection:
+        sharp, near, _ = self._thickness
+        defocused = _defocus(self._thickness)
+        membranes = self._membranes[SHARP] + _defocus(self._membranes)
+        return Projection(sharp + defocused, defocused, cv2.scaleAdd(near, 0.3, sharp), membranes)
 
 
 def _defocus(layers: Plane) -> Plane:
     far = cv2.blur(layers[FAR], (7, 7))
     far += layers[NEAR]
-    near = cv2.GaussianBlur(far, (7, 7), 1.8)
-    near += layers[SHARP]
-    return near
+    return cv2.GaussianBlur(far, (7, 7), 1.8)
 
 
 def transmission(thickness: Plane, shade: Plane, optics: Optics) -> Plane:
@@ -114,14 +124,14 @@ def transmission(thickness: Plane, shade: Plane, optics: Optics) -> Plane:
     across = cv2.Sobel(thickness, cv2.CV_32F, 1, 0, scale=1 / 8)
     down = cv2.Sobel(thickness, cv2.CV_32F, 0, 1, scale=1 / 8)
     towards = math.cos(optics.light_angle), math.sin(optics.light_angle)
-    gain = 0.62 * optics.relief
+    gain = 0.7 * optics.relief
     slope = cv2.addWeighted(across, gain * towards[0], down, gain * towards[1], 0)
     # The modulator passes or blocks a ray outright beyond some tilt, and steep edges throw it
     # out of the objective whichever way they face.
     density = np.tanh(slope)
     steepness = across * across
     steepness += down * down
-    density = cv2.addWeighted(density, 0.95, np.tanh(steepness * 0.05), -0.45, 0)
+    density = cv2.addWeighted(density, 0.85, np.tanh(steepness * 0.08), -0.5, 0)
     density -= shade
     density *= optics.gamma
     return cv2.GaussianBlur(cv2.exp(density), (5, 5), optics.blur)

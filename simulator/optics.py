@@ -27,6 +27,7 @@ class Optics:
     relief: float  # strength of the Hoffman shading
     gamma: float
     outline: float  # darkness of membranes in focus
+    lensing: float  # how much light a cell out of focus gathers
     grain: float
     blur: float
     noise: float  # in grey levels
@@ -54,7 +55,8 @@ def draw_optics(rng: np.random.Generator, instrument: Instrument) -> Optics:
         zoom=rng.uniform(0.93, 1.07) * (1.08 if instrument.size > SCENE else 1),
         relief=log_uniform(rng, 0.55, 1.35),
         gamma=log_uniform(rng, 0.8, 1.25),
-        outline=log_uniform(rng, 0.55, 1.5),
+        outline=log_uniform(rng, 0.6, 1.5),
+        lensing=rng.uniform(0.05, 0.45),
         grain=log_uniform(rng, 0.6, 1.5),
         blur=log_uniform(rng, 0.5, 1.05),
         noise=log_uniform(rng, 0.4, 1.6) * math.sqrt(instrument.exposure / 120),

@@ -45,7 +45,7 @@ def _packing(life: Development, look: Appearance, count: int) -> tuple[Plane, Pl
     divided[-1] -= (*axis, 0)
     divided[[mother, -1], 3] *= np.cbrt((share, 1 - share))
     if count == 2:
-        divided[:, 3] *= np.cbrt(1 - life.fragmentation) * 0.95
+        divided[:, 3] *= np.cbrt(1 - life.fragmentation) * 0.98
     return divided, _settle(divided, look.zona_radius)
 
 

@@ -11,7 +11,7 @@ from embryostream.simulator import blastocyst, cleavage
 from embryostream.simulator.appearance import Appearance, Stream
 from embryostream.simulator.canvas import NEAR, SHARP, Body, Canvas, depth_field, dome, transmission
 from embryostream.simulator.development import Development
-from embryostream.simulator.textures import Plane, noise_patch, ramp
+from embryostream.simulator.textures import Plane, noise_patch, ramp, relief_patch
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Scene:
         """Give each pixel's squared distance from the centre, in outer radii of the zona."""
         radius, look = self.outer_radius, self.look
         zona = Body(0, 0, radius * look.oval, radius / look.oval, look.oval_angle, 0)
-        zona = zona._replace(outline=look.seed % 8)
+        zona = zona._replace(outline=look.seed % 5)
         return 1 - depth_field(zona, -self.reach, -self.reach, 2 * self.reach, 2 * self.reach)
 
     @cached_property
@@ -48,6 +48,7 @@ class Scene:
 
 
 def compose(life: Development, look: Appearance, hours: float) -> Scene:
+    hours = float(hours)  # a NumPy scalar would promote every plane to float64
     swollen = blastocyst.expansion(life, hours)
     inner = look.zona_radius * swollen
     outer = inner + max(5.0, look.zona_width / swollen**4.5)
@@ -79,7 +80,7 @@ def compose(life: Development, look: Appearance, hours: float) -> Scene:
         pronuclei=pronuclei,
         hatched=hatched,
         bodies=bodies + hatched + _corona(look, outer),
-        coarseness=look.mottling * (0.3 + 0.75 * crowding + 0.4 * cleavage.decay(life, hours)),
+        coarseness=look.mottling * (0.3 + 0.7 * crowding + 0.3 * cleavage.decay(life, hours)),
     )
 
 
@@ -89,37 +90,57 @@ def light_through(scene: Scene) -> Plane:
     canvas = Canvas(scene.reach, scene.wall)
     for body in scene.bodies:
         canvas.add(body)
-    thickness, membranes = canvas.flatten()
-    cytoplasm = np.tanh(thickness * (1 / 22))
-
-    outer = dome(1 - scene.radius_squared)
-    inner = dome((scene.inner_radius / scene.outer_radius) ** 2 - scene.radius_squared)
-    density = look.zona_density * scene.outer_radius
-    # The zona frays outwards, so its outer face bends little light and its inner face more.
-    zona = cv2.addWeighted(outer * np.tanh(outer * 3), density, inner, -0.55 * density, 0)
-    in_zona = np.tanh(cv2.addWeighted(outer, 4, inner, -3.6, 0))
+    thickness, defocused, granular, membranes = canvas.project()
+    cytoplasm = np.tanh(np.abs(granular) * (1 / 9))
+    for nucleus in scene.pronuclei:
+        if footprint := canvas.footprint(nucleus):
+            cytoplasm[footprint[0]] *= 1 - 0.45 * np.tanh(4 * dome(footprint[1]))
 
     # Cytoplasm streams, so its texture is cut from a slowly moving place; the zona's stays put.
     across = 0.5 + 0.3 * math.sin(look.phase * 11) + 0.03 * look.sway(scene.hours, 23)
     down = 0.5 + 0.3 * math.sin(look.phase * 17) + 0.03 * look.sway(scene.hours, 31)
-    fine = noise_patch(0.9, canvas.side, across, down)
-    coarse = noise_patch(2.3, canvas.side, down, across)
-    texture = cv2.addWeighted(fine, 0.3 * optics.grain, coarse, 0.62 * scene.coarseness, 0)
-    texture *= cytoplasm
-    for nucleus in scene.pronuclei:
-        if footprint := canvas.footprint(nucleus):
-            texture[footprint[0]] *= 1 - 0.6 * np.tanh(4 * dome(footprint[1]))
-    in_zona *= noise_patch(0.7, canvas.side, look.phase, look.phase * 7)
-    thickness += texture
-    thickness += zona
-    thickness = cv2.scaleAdd(in_zona, 0.4 * look.zona_grain, thickness)
+    granules = relief_patch(0.9, canvas.side, across, down, optics.light_angle)
+    lumps = noise_patch(2.0, canvas.side, down, across)
+    clouds = noise_patch(5.5, canvas.side, across, down)
+    thickness += lumps * cytoplasm * (0.5 * scene.coarseness)
+    thickness += clouds * np.tanh(defocused * 0.1) * (1.3 * scene.coarseness)
 
-    # A membrane in focus is a dark line between bright fringes.
+    # A membrane in focus is a dark line between bright fringes. It fades where it leaves the
+    # focal plane, and where it is seen through other cells.
+    membranes *= np.clip(1 + 0.35 * clouds - (look.turbidity / 150) * thickness, 0.1, 1.5)
     fringes = cv2.blur(membranes, (7, 7))
-    shade = cv2.addWeighted(membranes, 0.75 * optics.outline, fringes, -0.5 * optics.outline, 0)
-    shade = cv2.scaleAdd(cytoplasm, look.darkness, shade)
-    shade = cv2.scaleAdd(texture, 0.06, shade)
-    return transmission(thickness, shade, optics)
+    shade = cv2.addWeighted(membranes, optics.outline, fringes, -0.75 * optics.outline, 0)
+    # Out of focus, a cell is a small lens that gathers light from around it.
+    gathered = np.tanh((defocused - cv2.blur(defocused, (13, 13))) * 0.4)
+    shade = cv2.scaleAdd(gathered, -optics.lensing, shade)
+    shade = cv2.scaleAdd(np.tanh(thickness * (1 / 20)), look.darkness, shade)
+    grain = optics.grain * (0.055 + 0.035 * scene.coarseness)
+    shade += cytoplasm * cv2.addWeighted(granules, grain, lumps, 0.05 * scene.coarseness, 0)
+
+    zona_thickness, zona_shade = _zona(scene)
+    return transmission(thickness + zona_thickness, shade + zona_shade, optics)
+
+
+def _zona(scene: Scene) -> tuple[Plane, Plane]:
+    """Give the thickness and the shade of the zona, and of the granules that lie under it."""
+    look, side = scene.look, 2 * scene.reach
+    patches = noise_patch(5.5, side, look.phase * 3, look.phase * 5)
+    # The zona frays outwards, so its outer face bends little light and its inner face more.
+    fray = noise_patch(0.9, side, look.phase * 5, look.phase * 3)
+    outer = dome(cv2.addWeighted(scene.radius_squared, -1, fray, 0.004, 1.04))
+    inner = dome((scene.inner_radius / scene.outer_radius) ** 2 - scene.radius_squared)
+    density = look.zona_density * scene.outer_radius
+    thickness = cv2.addWeighted(
+        outer * np.tanh(outer * outer * 4), density, inner, -0.4 * density, 0
+    )
+
+    fibres = relief_patch(0.7, side, look.phase, look.phase * 7, look.optics.light_angle)
+    shade = np.tanh(cv2.addWeighted(outer, 3, inner, -2.8, 0))
+    shade *= 0.1 * look.zona_grain * fibres + 0.2 * look.darkness
+    crumbs = relief_patch(1.5, side, look.phase * 13, look.phase, look.optics.light_angle)
+    under = np.maximum(1 - np.abs(scene.wall - 4) * (1 / 7), 0)
+    shade += under * crumbs * np.maximum(patches + 0.7, 0) * look.litter
+    return thickness, shade
 
 
 def _faded(bodies: list[Body], weight: float) -> list[Body]:

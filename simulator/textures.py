@@ -1,5 +1,6 @@
 """Banks of noise and outlines, made once and cut from for every frame."""
 
+import math
 from functools import cache
 from typing import Any
 
@@ -29,6 +30,13 @@ def noise_patch(scale: float, side: int, across: float, down: float) -> Plane:
     """Cut a square of unit noise with features `scale` pixels wide, at a place from 0 to 1."""
     left, top = (round(place % 1 * (_BANK - side)) for place in (across, down))
     return _noise_bank(scale)[top : top + side, left : left + side]
+
+
+def relief_patch(scale: float, side: int, across: float, down: float, angle: float) -> Plane:
+    """Cut noise as it looks lit from `angle`: each grain bright on one side, dark on the other."""
+    noise = noise_patch(scale, side + 4, across, down)
+    x, y = 2 + round(2 * math.cos(angle)), 2 + round(2 * math.sin(angle))
+    return cv2.subtract(noise[2:-2, 2:-2], noise[y : y + side, x : x + side])
 
 
 @cache

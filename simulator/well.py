@@ -95,7 +95,7 @@ def _drop(
     """Lay debris somewhere in the well, mostly towards its wall."""
     for body in bodies:
         canvas.add(body)
-    thickness, membranes = canvas.flatten()
+    thickness, _, _, membranes = canvas.project()
     shade = 0.4 * membranes + rng.uniform(0.02, 0.1) * thickness
     angle, out = rng.uniform(0, math.tau), look.well_radius * rng.random() ** 0.3
     x, y = np.array(look.well_centre) + out * np.array((math.cos(angle), math.sin(angle)))
