@@ -124,7 +124,7 @@ def _kernel_offsets(shape: Shape) -> Map:
 
 
 def _mean_spectrum(weights: Map) -> Map:
-    return cv2.dft((weights / weights.sum()).astype(np.float32))
+    return cv2.dft(np.asarray(weights / weights.sum(), np.float32))
 
 
 @lru_cache(maxsize=8)

@@ -1,8 +1,7 @@
 """Find the well in a frame, and the embryo in the well.
 
 The rim and the rings beyond it are edges that run one way, around one centre. An embryo is
-texture that runs every way, inside a round outline: debris lacks the outline and a bubble the
-texture. Lengths are shares of the frame's shorter side.
+texture that runs every way, inside a round outline. Lengths are shares of the frame's shorter side.
 """
 
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ from embryostream.inference import grid
 from embryostream.inference.grid import Map
 
 WELL_RADII = (0.37, 0.41, 0.45, 0.49, 0.53)
+WELL_CENTRE_MARGIN = 0.28  # instruments aim at the well, so its centre is never near an edge
 OUTLINE_RADII = (0.17, 0.21, 0.25, 0.29, 0.33)
 MIN_RING_SEEN = 0.7  # a shorter arc proves little, so it is scored as a part of this much
 BODY_RADIUS = 0.20
@@ -75,8 +75,11 @@ def find_well(edges: Edges) -> Well:
     scores = grid.ring_scores(edges.cosine * weight, edges.sine * weight, WELL_RADII)
     # A well may lie partly outside the frame.
     scores /= np.maximum(grid.rings_in_frame(weight.shape, WELL_RADII), MIN_RING_SEEN)
+    margin = round(WELL_CENTRE_MARGIN * grid.SEARCH_CELLS)
+    scores = scores[:, margin:-margin, margin:-margin]
     x, y = grid.peak(scores.max(axis=0), depth=0.15)
     per_radius = scores.max(axis=(1, 2))
+    x, y = x + margin / grid.SEARCH_CELLS, y + margin / grid.SEARCH_CELLS
     return Well(x, y, _best_radius(WELL_RADII, per_radius), float(per_radius.max()))
 
 

@@ -23,7 +23,7 @@ from embryostream.schemas.quality import Quality
 ZONA = 0.04
 MIN_REGION = 0.27
 CLIPPED_LEVEL = 250
-UNLIT_SHARE = 0.3  # of the frame's brightness
+BLACK_SHARE = 0.3  # of the frame's brightness
 
 # docs/preprocessing.md gives the values measured on each side of these.
 MIN_BRIGHTNESS = 20
@@ -37,6 +37,9 @@ MIN_TEXTURE = 0.44
 MIN_OUTLINE = 0.15
 DENSE_TEXTURE = 0.90
 FULL_WELL = 0.75
+CERTAIN_RIM = 0.65
+SHADED_RELIEF = 0.70
+MAX_BLACK = 0.06
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,7 @@ class Survey:
     # The rest describe the embryo's region.
     mean: float
     spread: float
+    black: float  # the share of it that is black
     clipped: float  # the share of it that is white
     sharpness: float  # fine detail over coarse, less the camera's noise
 
@@ -67,7 +71,18 @@ class Survey:
         # Blur wipes out texture, so it is ruled out before a lack of texture counts as empty.
         if self.sharpness < MIN_SHARPNESS:
             return Quality.BLURRED
-        return Quality.GOOD if _is_embryo(self.embryo) else Quality.EMPTY
+        return Quality.GOOD if self._holds_embryo() else Quality.EMPTY
+
+    def _holds_embryo(self) -> bool:
+        found = self.embryo
+        is_round = found.outline >= MIN_OUTLINE
+        if found.texture >= MIN_TEXTURE:
+            # Debris is textured too, but it has no round outline and leaves bare floor between.
+            is_solid = found.texture >= DENSE_TEXTURE or found.filling >= FULL_WELL
+            # Any round, busy thing in a photograph looks like a full well with a poor rim.
+            return is_round or (is_solid and self.well.rim >= CERTAIN_RIM)
+        # A smooth zygote is shaded all over. A bubble is flat inside, or has a black ring.
+        return is_round and found.relief >= SHADED_RELIEF and self.black <= MAX_BLACK
 
 
 def survey(image: NDArray[np.uint8]) -> Survey:
@@ -84,21 +99,15 @@ def survey(image: NDArray[np.uint8]) -> Survey:
         grid.disc(floor.shape, embryo.x, embryo.y, max(embryo.radius + ZONA, MIN_REGION)) * floor
     )
     cells = grid.halve(thumbnail)
-    unlit = grid.weighted_mean(cells < UNLIT_SHARE * brightness, floor)
+    is_black = cells < BLACK_SHARE * brightness
+    unlit, black = grid.weighted_mean(is_black, floor), grid.weighted_mean(is_black, region)
     mean = grid.weighted_mean(cells, region)
     variance = grid.weighted_mean(grid.halve((thumbnail - mean) ** 2), region)
     clipped = grid.weighted_mean(
         grid.halve((thumbnail >= CLIPPED_LEVEL).astype(np.float32)), region
     )
     sharpness = _sharpness(detail, edges, floor, region, scale)
-    return Survey(brightness, well, embryo, unlit, mean, variance**0.5, clipped, sharpness)
-
-
-def _is_embryo(found: Embryo) -> bool:
-    """Debris is textured too, but it has no round outline and leaves bare floor between."""
-    return found.texture >= MIN_TEXTURE and (
-        found.outline >= MIN_OUTLINE or found.texture >= DENSE_TEXTURE or found.filling >= FULL_WELL
-    )
+    return Survey(brightness, well, embryo, unlit, mean, variance**0.5, black, clipped, sharpness)
 
 
 def _shrink(image: Map) -> Map:
