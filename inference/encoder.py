@@ -105,7 +105,8 @@ def open_encoder(
     """
     from joblib import cpu_count  # unlike os.cpu_count, it heeds a container's CPU limit
 
-    from embryostream.inference.backends.choice import Setup, choose
+    from embryostream.inference.backends.candidates import Setup
+    from embryostream.inference.backends.choice import choose
 
     setup = Setup(find_weights(weights_dir), cache_dir, cpu_count())
     threads = ThreadPoolExecutor(setup.cores, thread_name_prefix="encoder")

@@ -9,7 +9,9 @@ from embryostream.inference.backends.base import Floats
 from embryostream.inference.backends.network import (
     HEAD_WIDTH,
     HEADS,
+    INPUT,
     NORM_EPSILON,
+    OUTPUT,
     PATCH_SIDE,
     Block,
     Linear,
@@ -18,16 +20,13 @@ from embryostream.inference.backends.network import (
 from embryostream.inference.backends.weights import EMBEDDING_WIDTH
 from embryostream.inference.preprocess import CROP_SIDE
 
-INPUT = "pixels"
-OUTPUT = "vectors"
-
 _OPSET = 20
 _IR_VERSION = 9
 _SAME = 0  # in an ONNX shape, keeps the input's size
 
 
-def onnx_graph(network: Network, *, half: bool = False, batch: int | None = None) -> bytes:
-    """Map centred pixels [n, 224, 224] to vectors [n, 192], both float32.
+def onnx_graph(network: Network, *, half: bool, batch: int | None) -> bytes:
+    """Map centred pixels [n, 224, 224] to vectors [n, 192], both float32. None leaves n open.
 
     With `half` the matrix products run in float16. The running sum of the blocks and the norms,
     whose squares could overflow, stay in float32. Softmax sees no value above 0 once it has

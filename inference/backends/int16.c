@@ -14,7 +14,7 @@ enum {
     WIDTH = 192, HEAD = 64, HIDDEN = 768, BLOCKS = 12,
     LANES = 8, TILE_ROWS = 6, TILE_COLUMNS = 2 * LANES,
     ROWS = 198, KEYS = 208, /* TOKENS, rounded up to whole tiles of rows and of columns */
-    STRIP = 66,             /* rows that pass through a layer together and so stay in cache */
+    STRIP = 18,             /* rows that pass through a layer together and so stay in cache */
 };
 #define LENGTH 32000.0f
 
@@ -51,55 +51,58 @@ static inline float sum_of_squares(const float *row, int count) {
     return total(even + odd);
 }
 
-/* Round a row to integers, and return what one of them is worth. */
-static inline float quantise(const float *row, int count, int16_t *out) {
-    float scale = sqrtf(sum_of_squares(row, count)) / LENGTH + 1e-20f, inverse = 1 / scale;
-    for (int i = 0; i < count; i += 2 * LANES) {
-        __m256i halves = _mm256_packs_epi32(_mm256_cvtps_epi32(load(row + i) * inverse),
-                                            _mm256_cvtps_epi32(load(row + i + LANES) * inverse));
-        _mm256_storeu_si256((__m256i *)(out + i), _mm256_permute4x64_epi64(halves, 0xD8));
-    }
-    return scale;
-}
-
+/* Round rows to integers. All scales come first, so that their square roots overlap. */
 static void fill_strip(Strip *strip, const float *rows, int stride, int count, int inputs) {
     for (int r = 0; r < count; r++)
-        strip->scales[r] = quantise(rows + r * stride, inputs, strip->values + r * inputs);
+        strip->scales[r] = sqrtf(sum_of_squares(rows + r * stride, inputs)) / LENGTH + 1e-20f;
+    for (int r = 0; r < count; r++) {
+        const float *row = rows + r * stride, inverse = 1 / strip->scales[r];
+        for (int i = 0; i < inputs; i += 2 * LANES) {
+            __m256i low = _mm256_cvtps_epi32(load(row + i) * inverse);
+            __m256i high = _mm256_cvtps_epi32(load(row + i + LANES) * inverse);
+            __m256i in_order = _mm256_permute4x64_epi64(_mm256_packs_epi32(low, high), 0xD8);
+            _mm256_storeu_si256((__m256i *)(strip->values + r * inputs + i), in_order);
+        }
+    }
 }
 
 /* Fill a matrix from one row of floats per output. */
 void fill_matrix(const Matrix *matrix, const float *rows, int stride) {
-    int16_t row[HIDDEN];
+    Strip strip;
     int inputs = matrix->inputs;
-    for (int o = 0; o < matrix->outputs; o++) {
-        int column = o % TILE_COLUMNS;
-        int16_t *out = matrix->values + (o - column) * inputs + 2 * column;
-        matrix->scales[o] = quantise(rows + o * stride, inputs, row);
-        for (int i = 0; i < inputs; i += 2) memcpy(out + i * TILE_COLUMNS, row + i, 4);
+    int16_t *out = matrix->values;
+    for (int column = 0; column < matrix->outputs; column += TILE_COLUMNS) {
+        fill_strip(&strip, rows + column * stride, stride, TILE_COLUMNS, inputs);
+        memcpy(matrix->scales + column, strip.scales, TILE_COLUMNS * sizeof(float));
+        for (int i = 0; i < inputs; i += 2)
+            for (int c = 0; c < TILE_COLUMNS; c++, out += 2)
+                memcpy(out, strip.values + c * inputs + i, 2 * sizeof(int16_t));
     }
 }
 
-/* Written in assembly because compilers reorder the sums and then run out of registers. */
+/* Written in assembly to pin the order of the instructions and the use of all 16 registers. */
 #define MULTIPLY_ADD(r)                                                                         \
-    __asm__("vpbroadcastd %6, %3\n vpmaddwd %4, %3, %2\n vpaddd %2, %0, %0\n"                   \
-            "vpmaddwd %5, %3, %3\n vpaddd %3, %1, %1"                                           \
+    __asm__("vpbroadcastd %6, %3\n vpmaddwd %4, %3, %2\n vpmaddwd %5, %3, %3\n"                 \
+            "vpaddd %2, %0, %0\n vpaddd %3, %1, %1"                                             \
             : "+x"(left##r), "+x"(right##r), "=&x"(product), "=&x"(pair)                        \
             : "x"(left), "x"(right), "m"(*(const int16_t(*)[2])(rows + r * inputs + i)))
-#define FINISH(r, sums, offset) {                                                               \
-        float *to = out + (row + r) * stride + column + offset;                                 \
-        __m256 scale = load(matrix->scales + column + offset) * strip->scales[row + r];         \
-        __m256 result = _mm256_cvtepi32_ps(sums) * scale + load(matrix->bias + column + offset);\
+#define FINISH(r, sums, at) {                                                                   \
+        float *to = out + (row + r) * stride + at;                                              \
+        __m256 scale = load(scales + at) * strip->scales[row + r];                              \
+        __m256 result = _mm256_cvtepi32_ps(sums) * scale + load(bias + at);                     \
         if (mode == ADD) result += load(to);                                                    \
         store(to, result); }
+#define FINISH_ROW(r) FINISH(r, left##r, column) FINISH(r, right##r, column + LANES)
 #define CLEAR(r) __m256i left##r = _mm256_setzero_si256(), right##r = left##r
-#define FINISH_ROW(r) FINISH(r, left##r, 0) FINISH(r, right##r, LANES)
 #define EACH_TILE_ROW(step) step(0); step(1); step(2); step(3); step(4); step(5)
 
 enum Mode { REPLACE, ADD };
 
-static void multiply(const Strip *strip, int count, const Matrix *matrix, float *out, int stride,
-                     enum Mode mode) {
-    long inputs = matrix->inputs;
+/* Inlined with `inputs` a constant, which spares the inner loop its address arithmetic. */
+__attribute__((always_inline)) static inline void
+multiply(const Strip *strip, int count, long inputs, const Matrix *matrix, float *out, int stride,
+         enum Mode mode) {
+    const float *scales = matrix->scales, *bias = matrix->bias;
     for (int column = 0; column < matrix->outputs; column += TILE_COLUMNS)
         for (int row = 0; row < count; row += TILE_ROWS) {
             const int16_t *rows = strip->values + row * inputs;
@@ -180,11 +183,11 @@ static void attend(Workspace *work, int head, int wanted, int count) {
 
     for (int first = 0; first < wanted; first += count) {
         fill_strip(&work->strip, &work->queries[first][head], WIDTH, count, HEAD);
-        multiply(&work->strip, count, &keys, scratch, KEYS, REPLACE);
+        multiply(&work->strip, count, HEAD, &keys, scratch, KEYS, REPLACE);
         for (int r = 0; r < count; r++) divisors[r] = exponentiate(scratch + r * KEYS);
         fill_strip(&work->strip, scratch, KEYS, count, KEYS);
         for (int r = 0; r < count; r++) work->strip.scales[r] /= divisors[r];
-        multiply(&work->strip, count, &values, &work->mixed[first][head], WIDTH, REPLACE);
+        multiply(&work->strip, count, KEYS, &values, &work->mixed[first][head], WIDTH, REPLACE);
     }
 }
 
@@ -196,21 +199,22 @@ static void run_block(Workspace *work, const Block *block, int wanted) {
 
     for (int first = 0; first < ROWS; first += STRIP) {
         fill_strip_normalised(work, first, STRIP);
-        multiply(strip, STRIP, &block->key_value, work->keys_values[first], 2 * WIDTH, REPLACE);
+        multiply(strip, STRIP, WIDTH, &block->key_value, work->keys_values[first], 2 * WIDTH,
+                 REPLACE);
         if (first < wanted)
-            multiply(strip, count, &block->query, work->queries[first], WIDTH, REPLACE);
+            multiply(strip, count, WIDTH, &block->query, work->queries[first], WIDTH, REPLACE);
     }
     memset(work->keys_values[TOKENS], 0, (KEYS - TOKENS) * sizeof work->keys_values[0]);
     for (int head = 0; head < WIDTH; head += HEAD) attend(work, head, wanted, count);
 
     for (int first = 0; first < wanted; first += count) {
         fill_strip(strip, work->mixed[first], WIDTH, count, WIDTH);
-        multiply(strip, count, &block->projection, work->tokens[first], WIDTH, ADD);
+        multiply(strip, count, WIDTH, &block->projection, work->tokens[first], WIDTH, ADD);
         fill_strip_normalised(work, first, count);
-        multiply(strip, count, &block->expand, scratch, HIDDEN, REPLACE);
+        multiply(strip, count, WIDTH, &block->expand, scratch, HIDDEN, REPLACE);
         EACH_LANE_GROUP(i, count * HIDDEN) store(scratch + i, gelu(load(scratch + i)));
         fill_strip(strip, scratch, HIDDEN, count, HIDDEN);
-        multiply(strip, count, &block->contract, work->tokens[first], WIDTH, ADD);
+        multiply(strip, count, HIDDEN, &block->contract, work->tokens[first], WIDTH, ADD);
     }
 }
 
@@ -229,7 +233,7 @@ static void project_patches(Workspace *work, const Network *network, const float
                        PATCH * sizeof(float));
         }
         fill_strip(&work->strip, work->scratch, AREA, STRIP, AREA);
-        multiply(&work->strip, STRIP, &network->patch, work->tokens[first], WIDTH, ADD);
+        multiply(&work->strip, STRIP, AREA, &network->patch, work->tokens[first], WIDTH, ADD);
     }
 }
 

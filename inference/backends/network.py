@@ -11,6 +11,7 @@ from safetensors.numpy import load_file
 from embryostream.inference.backends.base import Floats
 from embryostream.inference.backends.weights import EMBEDDING_WIDTH
 
+INPUT, OUTPUT = "pixels", "vectors"  # their names in an exported graph
 PATCH_SIDE = 16
 HEADS = 3
 HEAD_WIDTH = EMBEDDING_WIDTH // HEADS

@@ -5,21 +5,19 @@ import threading
 from typing import Any, Literal
 
 from embryostream.inference.backends.base import AbsentError, Floats
-from embryostream.inference.backends.network import Network
+
+
+def require_bf16() -> None:
+    if "BF16" not in _import_silently().Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES"):
+        raise AbsentError("this CPU has no bfloat16")
 
 
 class OpenVinoRuntime:
-    def __init__(self, network: Network, precision: Literal["bf16", "f32"], threads: int) -> None:
-        from embryostream.inference.backends.graph import onnx_graph
-
+    def __init__(self, graph: bytes, precision: Literal["bf16", "f32"], threads: int) -> None:
         core = _import_silently().Core()
-        if precision == "bf16" and "BF16" not in core.get_property(
-            "CPU", "OPTIMIZATION_CAPABILITIES"
-        ):
-            raise AbsentError("this CPU has no bfloat16")
         self.detail = f"OpenVINO, {'bf16' if precision == 'bf16' else 'float32'}"
         self._model = core.compile_model(
-            core.read_model(onnx_graph(network, batch=1)),
+            core.read_model(graph),
             "CPU",
             {
                 "INFERENCE_PRECISION_HINT": precision,

@@ -39,7 +39,13 @@ class SelfCheck:
         """Raise UnfitError if any probe's vector is off."""
         timings = Timings()
         staged = list(threads.map(lambda probe: backend.stage(probe, timings), self._probes))
-        error = relative_error(backend.finish(staged, timings), self._expected).max()
+        # A GPU runs other kernels for other batch sizes.
+        errors = []
+        for size in (1, len(staged) + 1, backend.batch_size):
+            rows = np.arange(size) % len(staged)
+            vectors = backend.finish([staged[row] for row in rows], timings)
+            errors.extend(relative_error(vectors, self._expected[rows]))
+        error = np.max(errors)
         if not error <= TOLERANCE:  # NaN fails too
             raise UnfitError(
                 f"its vectors are {error:.1%} away from float32 PyTorch's, "
