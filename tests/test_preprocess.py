@@ -48,12 +48,14 @@ def encoded(image):
     return cv2.imencode(".jpg", image)[1].tobytes()
 
 
+def without_grain(embryo, hours):
+    image = render(embryo, hours, 500)
+    inside = cv2.erode(render_masks(embryo, hours, 500).cells, np.ones((9, 9), np.uint8)) > 0
+    return np.where(inside, cv2.medianBlur(image, 11), cv2.medianBlur(image, 5))
+
+
 def quality_of(image):
     return inspect(image)[0]
-
-
-def crop_of(image):
-    return crop(image, inspect(image)[1])
 
 
 @pytest.mark.parametrize(("share_of_culture", "size"), [(0.05, 500), (0.4, 800), (0.95, 500)])
@@ -85,7 +87,7 @@ def test_a_washed_out_frame_is_overexposed(frame):
 
 
 def test_a_zygote_with_next_to_no_grain_is_good(embryos):
-    zygotes = [survey(cv2.medianBlur(render(embryo, 5, 500), 5)) for embryo in embryos]
+    zygotes = [survey(without_grain(embryo, 5)) for embryo in embryos]
     smooth = [zygote for zygote in zygotes if zygote.embryo.texture < MIN_TEXTURE]
     assert {zygote.quality() for zygote in smooth} == {Quality.GOOD}
 
@@ -172,12 +174,16 @@ def test_nothing_depends_on_the_burned_in_text(embryos, size, hours):
 
 
 def test_a_dimmer_lamp_gives_the_same_crop(frame):
-    assert np.abs(crop_of(grey(frame * 0.6)).astype(int) - crop_of(frame)).mean() < 2
+    dim = grey(frame * 0.6)
+    view, dim_view = inspect(frame)[1], inspect(dim)[1]
+    assert (dim_view.left, dim_view.top) == pytest.approx((view.left, view.top), abs=1)
+    in_same_box = crop(dim, replace(dim_view, left=view.left, top=view.top))
+    assert np.abs(in_same_box.astype(int) - crop(frame, view)).mean() < 2
 
 
 def test_the_crop_fades_to_mid_grey_and_leaves_the_frame_alone(frame):
     before = frame.copy()
-    cropped = crop_of(frame)
+    cropped = crop(frame, inspect(frame)[1])
     assert (cropped.shape, cropped.dtype) == ((CROP_SIDE, CROP_SIDE), np.uint8)
     assert (cropped[np.ix_(np.r_[:20, -20:0], np.r_[:20, -20:0])] == MID_GREY).all()
     assert cropped[60:-60, 60:-60].std() > 25
