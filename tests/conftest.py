@@ -4,13 +4,31 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from support.servers import ServersMissingError, running_servers
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
 
 @pytest.fixture(scope="session")
-def real_data():
+def real_data_if_any():
     folder = os.environ.get("EMBRYOSTREAM_REAL_DATA")
-    if not folder:
-        pytest.skip("set EMBRYOSTREAM_REAL_DATA to the folder of real frames")
-    return Path(folder).resolve()
+    return Path(folder).resolve() if folder else None
+
+
+@pytest.fixture(scope="session")
+def real_data(real_data_if_any):
+    return real_data_if_any or pytest.skip(
+        "set EMBRYOSTREAM_REAL_DATA to the folder of real frames"
+    )
+
+
+@pytest.fixture(scope="session")
+def servers():
+    try:
+        with running_servers() as running:
+            yield running
+    except ServersMissingError as error:
+        if os.environ.get("CI"):
+            raise
+        pytest.skip(str(error))

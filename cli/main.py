@@ -1,0 +1,144 @@
+"""The `embryostream` command. Each subcommand imports what it needs only when it runs."""
+
+import argparse
+import importlib
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from embryostream.schemas.errors import DamagedObjectError, InputError, UnavailableError
+
+# Flags that are also settings. Left out, they fall to EMBRYOSTREAM_* and then to --config.
+_SETTINGS: dict[str, dict[str, Any]] = {
+    "watch": {"metavar": "PATH", "help": "the incubator's export folder"},
+    "records": {"metavar": "FILE", "help": "a CSV file with a row per dish"},
+    "interval": {"metavar": "15m", "help": "time between runs, for frames that carry no times"},
+    "timezone": {
+        "metavar": "ZONE",
+        "help": "of record times with no offset (default: this machine's)",
+    },
+    "model": {"metavar": "DIR", "help": "a bundle's folder, or `starter` for demonstration scores"},
+    "backend": {"choices": ["auto", "tensorrt", "cuda", "cpu", "reference"]},
+    "data-dir": {"metavar": "DIR", "help": "where this process keeps its data"},
+    "kafka": {"metavar": "HOST:PORT", "help": "brokers, separated by commas"},
+    "s3-url": {"metavar": "URL", "help": "MinIO's address; its keys come from the environment"},
+    "port": {"metavar": "N", "help": "for /metrics, /healthz and /readyz (0 takes a free one)"},
+}
+_SOURCE = "records", "interval", "timezone"
+_CLUSTER = "kafka", "s3-url", "port"
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="embryostream",
+        description="Viability scores for embryos in time-lapse incubators. For research use only.",
+    )
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+
+    def command(
+        under: Any, name: str, run: str, summary: str, *settings: str
+    ) -> argparse.ArgumentParser:
+        added: argparse.ArgumentParser = under.add_parser(name, help=summary, description=summary)
+        added.set_defaults(run=run)
+        for setting in settings:
+            added.add_argument(f"--{setting}", default=argparse.SUPPRESS, **_SETTINGS[setting])
+        added.add_argument("--config", type=Path, metavar="FILE", help="settings in TOML")
+        return added
+
+    def add_format(to: argparse.ArgumentParser) -> None:
+        summary = "table is the ranking; csv and jsonl give a row per frame"
+        to.add_argument(
+            "--format", choices=["table", "csv", "jsonl"], default="table", help=summary
+        )
+
+    demo = command(commands, "demo", "demo:demo", "rank a simulated lab, live", "backend", "port")
+    demo.add_argument("--no-browser", action="store_true", help="stay in the terminal")
+    demo.add_argument("--seconds", type=float, default=180, help="how long five days take")
+
+    score = command(
+        commands, "score", "score:score", "score an export", *_SOURCE, "model", "backend"
+    )
+    score.add_argument("paths", nargs="+", type=Path, metavar="PATH")
+    add_format(score)
+
+    summary = "run the whole live system in one process"
+    live = "watch", *_SOURCE, "data-dir"
+    add_format(command(commands, "serve", "live:serve", summary, *live, "model", "backend", "port"))
+    command(commands, "ingest", "live:ingest", "send a folder's frames to Kafka", *live, *_CLUSTER)
+    workers = commands.add_parser("worker", help="run an embedder or a scorer on Kafka")
+    roles = workers.add_subparsers(metavar="ROLE", required=True)
+    command(
+        roles, "embedder", "live:embedder", "embed and store frames", "backend", "model", *_CLUSTER
+    )
+    command(roles, "scorer", "live:scorer", "score and rank cycles", "model", *_CLUSTER)
+
+    summary = "show the newest results in an archive"
+    results = command(commands, "results", "results:results", summary, "data-dir", "s3-url")
+    results.add_argument("cycles", nargs="*", metavar="CYCLE", help="default: all")
+    results.add_argument("--refused", action="store_true", help="list the dead letters instead")
+    add_format(results)
+
+    summary = "write a synthetic export with records, outcomes and the truth"
+    simulate = command(commands, "simulate", "simulate:simulate", summary, "interval")
+    simulate.add_argument("out", type=Path, metavar="OUT")
+    simulate.add_argument("--cycles", type=int, default=3, metavar="N")
+    simulate.add_argument("--seed", type=int, default=0, metavar="S")
+    simulate.add_argument("--hours", type=float, help="stop imaging at this hour of culture")
+    simulate.add_argument("--size", type=int, metavar="PX", help="default: by instrument")
+    simulate.add_argument(
+        "--warmed", type=float, metavar="SHARE", help="of frozen embryos, transferred later"
+    )
+    simulate.add_argument("--masks", action="store_true", help="also write the true masks")
+
+    train = command(commands, "train", "train:train", "fit a model bundle", *_SOURCE, "backend")
+    train.add_argument("paths", nargs="+", type=Path, metavar="PATH")
+    train.add_argument("--outcomes", type=Path, required=True, metavar="FILE")
+    train.add_argument("--out", type=Path, required=True, metavar="DIR")
+    train.add_argument("--inputs", choices=["v+e"], default="v+e", help="video and records")
+    train.add_argument("--loss", choices=["huber", "log"], default="huber")
+    train.add_argument(
+        "--transferred-only", action="store_true", help="leave out discarded embryos"
+    )
+    train.add_argument("--members", type=int, choices=range(3, 10), default=3, metavar="3..9")
+    train.add_argument("--epochs", type=int, default=30, metavar="N", help="at most")
+    train.add_argument("--seed", type=int, default=0, metavar="S")
+    train.add_argument(
+        "--embeddings", type=Path, metavar="DIR", help="keep them here, for next time"
+    )
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = _parser().parse_args(argv)
+    from embryostream.cli.terminal import start_logging
+    from embryostream.schemas.settings import Settings
+
+    start_logging(timestamps=args.run.startswith("live"))
+    module, function = args.run.split(":")
+    try:
+        flags = {name: value for name, value in vars(args).items() if name in Settings.model_fields}
+        config = args.config or os.environ.get("EMBRYOSTREAM_CONFIG")
+        settings = Settings.load(Path(config) if config else None, flags)
+        getattr(importlib.import_module(f"embryostream.cli.{module}"), function)(args, settings)
+        sys.stdout.flush()
+    except InputError as error:
+        return _fail(2, str(error))
+    except UnavailableError as error:
+        return _fail(1, f"Cannot use {error}.")
+    except DamagedObjectError as error:
+        return _fail(1, f"{error} is missing from the archive or damaged. Restore it.")
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        # The reader has gone, as `head` does. Python would complain again on its way out.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    return 0
+
+
+def _fail(code: int, message: str) -> int:
+    logging.getLogger("embryostream").error(message)
+    return code

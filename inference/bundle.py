@@ -1,0 +1,158 @@
+"""A model bundle: an ensemble's weights and its manifest, in a folder."""
+
+import hashlib
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import safetensors.torch
+import torch
+from numpy.typing import NDArray
+from pydantic import ValidationError
+from torch import Tensor, nn
+
+from embryostream.inference.encoder import ENCODER
+from embryostream.inference.manifest import Architecture, Calibration, Manifest
+from embryostream.inference.preprocess import PREPROCESSING
+from embryostream.inference.tokens import Question, Tokens, tokenise
+from embryostream.inference.transformer import ViabilityTransformer, between_knots
+from embryostream.schemas.errors import InputError
+
+STARTER = Path(__file__).with_name("starter")
+MANIFEST = "manifest.json"
+WEIGHTS = "weights.safetensors"
+
+ASKED_PER_PASS = 96
+"""Attention is quadratic in the sequence, so a long list of scores is cut into passes."""
+EMBRYOS_PER_PASS = 16
+
+
+class Ensemble(nn.Module):
+    """The members, and what the training frames looked like."""
+
+    mean: Tensor
+    scaling: Tensor
+    whitening: Tensor
+
+    def __init__(self, shape: Architecture, members: int) -> None:
+        super().__init__()
+        self.members = nn.ModuleList(ViabilityTransformer(shape) for _ in range(members))
+        self.register_buffer("mean", torch.zeros(shape.frame_width))
+        self.register_buffer("scaling", torch.eye(shape.frame_width))
+        self.register_buffer("whitening", torch.eye(shape.frame_width))
+
+    def scaled(self, batch: Tokens) -> Tokens:
+        return batch._replace(
+            history=(batch.history - self.mean) @ self.scaling,
+            newest=(batch.newest - self.mean) @ self.scaling,
+        )
+
+    @torch.inference_mode()
+    def distance(self, vectors: NDArray[np.float16]) -> NDArray[np.float32]:
+        """Give each frame's Mahalanobis distance from the training frames, 1 being typical."""
+        whitened = (torch.from_numpy(vectors.astype(np.float32)) - self.mean) @ self.whitening
+        return whitened.square().mean(-1).sqrt().numpy()
+
+    @torch.inference_mode()
+    def logits(
+        self, questions: Sequence[Question], member: int | None = None
+    ) -> list[NDArray[np.float32]]:
+        """Give each question's raw logits, as [asked, members]."""
+        members = self.members if member is None else [self.members[member]]
+        parts = [
+            (index, question._replace(asked=question.asked[start : start + ASKED_PER_PASS]))
+            for index, question in enumerate(questions)
+            for start in range(0, len(question.asked), ASKED_PER_PASS)
+        ]
+        answers: list[list[Tensor]] = [[] for _ in questions]
+        for start in range(0, len(parts), EMBRYOS_PER_PASS):
+            chunk = parts[start : start + EMBRYOS_PER_PASS]
+            batch = self.scaled(tokenise([question for _, question in chunk]))
+            logits = torch.stack([model(batch) for model in members], -1)
+            for (index, question), padded in zip(chunk, logits, strict=True):
+                answers[index].append(padded[: len(question.asked)])
+        return [torch.cat(pieces).numpy() for pieces in answers]
+
+
+def calibrated(logits: Tensor, hours: Tensor, slope: Tensor, intercept: Tensor) -> Tensor:
+    """Give calibrated logits."""
+    return logits * between_knots(slope, hours) + between_knots(intercept, hours)
+
+
+class Bundle:
+    def __init__(self, manifest: Manifest, ensemble: Ensemble) -> None:
+        self.manifest = manifest
+        self.ensemble = ensemble.eval()
+        self._slope, self._intercept = _knots(manifest.calibration)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return hashlib.sha256(self.manifest.model_dump_json().encode()).hexdigest()[:12]
+
+    def familiar(self, vectors: NDArray[np.float16]) -> NDArray[np.bool_]:
+        return self.ensemble.distance(vectors) <= self.manifest.familiar_distance
+
+    def predict(self, questions: Sequence[Question]) -> list[NDArray[np.float64]]:
+        """Give viability, low and high for each asked frame of each question."""
+        answers = []
+        for question, logits in zip(questions, self.ensemble.logits(questions), strict=True):
+            hours = torch.from_numpy(question.hours[question.asked]).float()
+            shifted = calibrated(torch.from_numpy(logits), hours, self._slope, self._intercept)
+            chances = shifted.sigmoid().double().numpy()
+            if not np.isfinite(chances).all():
+                raise FloatingPointError("the model gave a score that is not a number")
+            answers.append(np.stack([chances.mean(1), chances.min(1), chances.max(1)], 1).round(4))
+        return answers
+
+    def save(self, folder: Path) -> None:
+        state = {
+            name: value.half().contiguous() for name, value in self.ensemble.state_dict().items()
+        }
+        weights = safetensors.torch.save(state)
+        digest = hashlib.sha256(weights).hexdigest()
+        manifest = self.manifest.model_copy(update={"weights_sha256": digest})
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / WEIGHTS).write_bytes(weights)
+        (folder / MANIFEST).write_text(manifest.model_dump_json(indent=2) + "\n")
+
+    @classmethod
+    def load(cls, name: str) -> Self:
+        """Open a bundle's folder, or the starter if the name is `starter`."""
+        folder = STARTER if name == "starter" else Path(name)
+        try:
+            manifest = Manifest.model_validate_json((folder / MANIFEST).read_bytes())
+            weights = (folder / WEIGHTS).read_bytes()
+        except OSError as error:
+            raise InputError(
+                f"{error.filename}: {error.strerror}. "
+                "Give --model a folder that `embryostream train` wrote, or `starter`."
+            ) from None
+        except ValidationError as error:
+            where = ".".join(map(str, error.errors()[0]["loc"])) or "its JSON"
+            raise InputError(
+                f"{folder / MANIFEST}: this release cannot read {where}. "
+                "Copy the bundle again, or upgrade embryostream if a newer release wrote it."
+            ) from None
+        if hashlib.sha256(weights).hexdigest() != manifest.weights_sha256:
+            raise InputError(f"{folder / WEIGHTS}: does not match its manifest. Copy it again.")
+        if (manifest.encoder, manifest.preprocessing) != (ENCODER, PREPROCESSING):
+            raise InputError(
+                f"{folder}: was trained on {manifest.encoder} with {manifest.preprocessing}, and "
+                f"this release runs {ENCODER} with {PREPROCESSING}. Train it again."
+            )
+        ensemble = Ensemble(manifest.architecture, len(manifest.calibration))
+        try:
+            ensemble.load_state_dict(safetensors.torch.load(weights))
+        except RuntimeError:
+            raise InputError(
+                f"{folder}: the weights do not fit the manifest. Copy it again."
+            ) from None
+        return cls(manifest, ensemble)
+
+
+def _knots(calibration: Sequence[Calibration]) -> tuple[Tensor, Tensor]:
+    slope = torch.tensor([member.slope for member in calibration])
+    intercept = torch.tensor([member.intercept for member in calibration])
+    return slope.T, intercept.T

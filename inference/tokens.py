@@ -1,0 +1,64 @@
+"""Turn embryos' frames into the transformer's input, the same way for training and serving."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from embryostream.inference.culture_time import Hours
+from embryostream.inference.tracks import Indices
+
+TOKEN_HOURS = 80 / 60
+LONGEST_SPAN_HOURS = 8.0
+
+
+class Question(NamedTuple):
+    """One embryo's usable frames in time order, and those at which a score is wanted."""
+
+    vectors: NDArray[np.float16]
+    hours: Hours
+    record: NDArray[np.float32]
+    asked: Indices
+
+
+class Tokens(NamedTuple):
+    """A padded batch. Each asked frame sees only its first `visible` history tokens."""
+
+    record: Tensor
+    history: Tensor
+    history_hours: Tensor
+    history_weight: Tensor
+    newest: Tensor
+    newest_hours: Tensor
+    visible: Tensor
+
+
+def history_frames(hours: Hours, token_hours: float = TOKEN_HOURS) -> Indices:
+    """Pick the earliest frame of each 80 minutes."""
+    slots = np.floor(hours / token_hours + 1e-5)
+    return np.flatnonzero(np.diff(slots, prepend=-np.inf))
+
+
+def tokenise(questions: Sequence[Question]) -> Tokens:
+    columns: list[list[NDArray[np.generic]]] = []
+    for vectors, hours, record, asked in questions:
+        kept = history_frames(hours[: asked.max()])
+        # A token weighs as much as the time since the one before, so that gaps and coarse
+        # intervals do not change how attention divides between the video and the record.
+        span = np.diff(hours[kept], prepend=hours[:1])[: len(kept)]
+        weight = np.log(span.clip(TOKEN_HOURS, LONGEST_SPAN_HOURS) / TOKEN_HOURS)
+        visible = np.searchsorted(kept, asked)
+        columns.append(
+            [record, vectors[kept], hours[kept], weight, vectors[asked], hours[asked], visible]
+        )
+    return Tokens(*map(padded, zip(*columns, strict=True)))
+
+
+def padded(arrays: Sequence[NDArray[np.generic]]) -> Tensor:
+    batch = np.zeros((len(arrays), max(map(len, arrays)), *arrays[0].shape[1:]), np.float32)
+    for row, array in zip(batch, arrays, strict=True):
+        row[: len(array)] = array
+    return torch.from_numpy(batch)

@@ -1,0 +1,40 @@
+"""Every metric, declared once. No label names a cycle, dish or patient."""
+
+from functools import partial
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+
+_SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 120, 600)
+
+
+class Metrics:
+    def __init__(self) -> None:
+        self.registry = CollectorRegistry()
+        counter = partial(Counter, namespace="embryostream", registry=self.registry)
+        gauge = partial(Gauge, namespace="embryostream", registry=self.registry)
+        histogram = partial(
+            Histogram, namespace="embryostream", registry=self.registry, buckets=_SECONDS
+        )
+        ProcessCollector(namespace="embryostream", registry=self.registry)
+
+        self.inference = histogram(
+            "inference_duration_seconds",
+            "Time in a model, per call.",
+            ["model", "backend", "phase"],
+        )
+        self.frames = counter("frames_total", "Frames scored for the first time.", ["status"])
+        self.frames_sent = counter("frames_sent_total", "Frames that the gateway has handed on.")
+        self.frames_embedded = counter("frames_embedded_total", "Images given to the encoder.")
+        self.batch_size = histogram(
+            "batch_size_frames",
+            "Frames per call of the encoder.",
+            buckets=[2**n for n in range(11)],
+        )
+        self.latency = histogram(
+            "frame_to_score_seconds", "From the gateway's accepting a frame to its published score."
+        )
+        self.dead_letters = counter("dead_letters_total", "Inputs refused.", ["refused_by"])
+        self.cached_frames = gauge("cached_frames", "Frames that the scorer holds in memory.")
+
+    def observe_encoder(self, backend: str, phase: str, seconds: float) -> None:
+        self.inference.labels("encoder", backend, phase).observe(seconds)

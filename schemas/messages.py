@@ -1,0 +1,156 @@
+"""What travels on each topic."""
+
+from collections.abc import Sequence
+from typing import Annotated, ClassVar, Literal, Protocol
+
+from pydantic import AwareDatetime, ConfigDict, Field
+
+from embryostream.schemas.identifiers import FrameId, Identifier, Run, Well
+from embryostream.schemas.records import Fate, Frozen
+
+MAX_IMAGE_BYTES = 8 * 2**20
+SIMULATION_MARK = b"embryostream simulation"
+"""The JPEG comment of every simulated frame, so that no bundle fitted on one passes as clinical."""
+
+Status = Literal["ok", "empty", "unusable", "unfamiliar", "unscored"]
+Role = Literal["gateway", "embedder", "scorer"]
+Basis = Literal["simulation", "clinical"]
+Revision = tuple[int, ...]
+"""Counted from a result's inputs. Compare element by element and keep the highest."""
+
+
+class Message(Frozen):
+    topic: ClassVar[str]
+    keyed_by: ClassVar[str] = "cycle_id"
+
+    version: Literal[1] = 1
+
+    @property
+    def key(self) -> str:
+        return str(getattr(self, self.keyed_by))
+
+
+class Publisher(Protocol):
+    def publish(self, messages: Sequence[Message]) -> None:
+        """Return only once every message is confirmed."""
+
+
+class Frame(Message):
+    topic = "frames"
+    keyed_by = "dish_id"
+    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
+
+    dish_id: Identifier
+    well: Well
+    run: Run
+    plane: int = Field(default=0, ge=-1000, le=1000)
+    order: int = Field(ge=0, lt=2**63)
+    """When it was accepted, in nanoseconds. Of two versions of a frame, the later counts."""
+    hours: float | None = Field(default=None, ge=-1e6, le=1e6)
+    """Culture time, if the instrument gives it."""
+    taken_at: AwareDatetime | None = None
+    image: bytes = Field(max_length=MAX_IMAGE_BYTES, repr=False)
+
+    @property
+    def id(self) -> FrameId:
+        return FrameId(self.dish_id, self.well, self.run, self.plane)
+
+
+class CycleEvent(Message):
+    """Tells a cycle's scorer that the archive has something new."""
+
+    topic = "cycle-events"
+
+    cycle_id: Identifier
+    dish_id: Identifier | None = None
+    batch: Annotated[str, Field(pattern=r"^[\w-]+/\d+/\d+-\d+-[0-9a-f]+\.npy$")] | None = None
+    """A new batch of the dish's embeddings. Without one, the scorer reloads the cycle."""
+
+
+class ScoreRow(Message):
+    topic = "scores"
+
+    cycle_id: str
+    embryo_id: str
+    dish_id: str
+    well: int
+    run: int
+    hours: float | None
+    hours_assumed: bool
+    status: Status
+    reason: str | None
+    viability: float | None = None
+    low: float | None = None
+    high: float | None = None
+    rank: int | None = None
+    stage: str | None = None
+    model: str
+    basis: Basis
+    image: str
+    """The first 32 hex digits of the image's SHA-256."""
+    frame_tokens: int = 0
+    record_fields: tuple[str, ...] = ()
+    revision: Revision
+
+
+class Standing(Frozen):
+    """An embryo's place in a ranking. The score is its last good one, from `hours`."""
+
+    embryo_id: str
+    dish_id: str
+    well: int
+    rank: int | None = None
+    status: Status
+    reason: str | None
+    stale: bool = False
+    fate: Fate | None = None
+    viability: float | None = None
+    low: float | None = None
+    high: float | None = None
+    hours: float | None = None
+
+
+class DishProgress(Frozen):
+    dish_id: str
+    hours: float | None
+    state: Literal["live", "stale", "finished"]
+
+
+class Ranking(Message):
+    topic = "rankings"
+
+    cycle_id: str
+    hours: float | None
+    hours_assumed: bool
+    embryos: tuple[Standing, ...]
+    dishes: tuple[DishProgress, ...]
+    model: str
+    basis: Basis
+    revision: Revision
+
+    @property
+    def finished(self) -> bool:
+        return all(dish.state == "finished" for dish in self.dishes)
+
+
+class DeadLetter(Message):
+    """Points at what was refused. It never quotes it, since the text may name a patient."""
+
+    topic = "dead-letters"
+    keyed_by = "reference"
+
+    refused_by: Role
+    reference: str
+    cause: str
+
+
+class Results(Frozen):
+    """What a scorer published in one go, as the archive keeps it."""
+
+    version: Literal[1] = 1
+    scored_at: AwareDatetime
+    ranking: Ranking | None
+    rows: tuple[ScoreRow, ...]
+
+
+TOPICS = tuple(kind.topic for kind in (Frame, CycleEvent, ScoreRow, Ranking, DeadLetter))

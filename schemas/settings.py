@@ -1,0 +1,81 @@
+"""Settings, from flags, then `EMBRYOSTREAM_*` variables, then a TOML file."""
+
+import re
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, TypeVar
+from zoneinfo import ZoneInfo
+
+from platformdirs import user_cache_path
+from pydantic import BeforeValidator, Field, HttpUrl, SecretStr, ValidationError
+from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict
+
+from embryostream.schemas.errors import InputError
+from embryostream.schemas.records import IntervalMinutes
+
+T = TypeVar("T")
+
+_DURATION = re.compile(r"(\d+(?:[.,]\d+)?) *(s|sec|m|min|h|hr)(?:onds?|utes?|ours?|s)?")
+_MINUTES_IN = {"s": 1 / 60, "m": 1.0, "h": 60.0}
+
+
+def parse_minutes(text: object) -> float:
+    """Read `15m`, `20 min` or `0.5h`. A bare number could be any unit, so it is refused."""
+    found = _DURATION.fullmatch(str(text).strip().lower())
+    if found is None:
+        raise ValueError("needs a number and a unit, such as 15m")
+    return float(found[1].replace(",", ".")) * _MINUTES_IN[found[2][0]]
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="EMBRYOSTREAM_", env_ignore_empty=True)
+
+    model: str | None = None
+    backend: Literal["auto", "tensorrt", "cuda", "cpu", "reference"] = "auto"
+    encoder_weights: Path | None = None
+    cache_dir: Path = Field(default_factory=lambda: user_cache_path("embryostream"))
+
+    watch: Path | None = None
+    records: Path | None = None
+    interval: Annotated[IntervalMinutes, BeforeValidator(parse_minutes)] | None = None
+    timezone: ZoneInfo | None = None
+    settle_seconds: float = Field(default=10, ge=0)
+    id_key: SecretStr | None = Field(default=None, min_length=16)
+    data_dir: Path | None = None
+
+    kafka: str | None = None
+    topic_prefix: str = Field(default="embryostream", pattern=r"^[A-Za-z0-9-]{1,100}$")
+    partitions: int = Field(default=12, ge=1)
+    replicas: int | None = Field(default=None, ge=1)
+    session_timeout_seconds: float = Field(default=10, ge=2)
+    s3_url: HttpUrl | None = None
+    s3_access_key: str | None = None
+    s3_secret_key: SecretStr | None = None
+    bucket: str = Field(default="embryostream", pattern=r"^[a-z0-9][a-z0-9-]{1,61}[a-z0-9]$")
+
+    batch_size: int = Field(default=64, ge=1, le=1024)
+    batch_wait_seconds: float = Field(default=0.01, gt=0)
+    cached_frames: int = Field(default=400_000, ge=1)
+    host: str = "127.0.0.1"
+    port: int | None = Field(default=None, ge=0, le=65535)
+
+    @classmethod
+    def load(cls, config: Path | None, flags: dict[str, Any]) -> Self:
+        try:
+            from_file = tomllib.loads(config.read_text("utf-8-sig")) if config else {}
+        except (OSError, ValueError) as error:
+            raise InputError(f"{config}: not a readable TOML file ({error}).") from None
+        try:
+            return cls(**from_file | EnvSettingsSource(cls)() | flags)
+        except ValidationError as error:
+            faults = "; ".join(f"{fault['loc'][0]}: {fault['msg']}" for fault in error.errors())
+            faults = faults.replace("Value error, ", "")
+            places = "flag or EMBRYOSTREAM_* variable" + (f", or {config}" if config else "")
+            raise InputError(f"Bad setting. {faults}. Mend the {places}.") from None
+
+
+def required(value: T | None, name: str) -> T:
+    if value is None:
+        flag = "" if "key" in name else f"--{name.replace('_', '-')} or "
+        raise InputError(f"This command needs {flag}EMBRYOSTREAM_{name.upper()}.")
+    return value

@@ -1,0 +1,175 @@
+"""What is stored under which key.
+
+Every object's name ends in a hash of its bytes. So a key is safe to write twice, nothing is
+overwritten by other content, and damage shows on reading.
+"""
+
+import gzip
+import uuid
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from urllib.parse import quote, unquote
+
+import numpy as np
+
+from embryostream.schemas.changes import Change, DishFacts, RecordSet
+from embryostream.schemas.errors import DamagedObjectError, InputError
+from embryostream.schemas.messages import DeadLetter, Results, Revision
+from embryostream.storage.frame_table import (
+    FrameTable,
+    digest_of,
+    table_from_bytes,
+    table_to_bytes,
+)
+from embryostream.storage.store import Store
+
+FORMAT = "1"
+RUNS_PER_BLOCK = 16
+"""Batches are filed by run, so finding a duplicate frame never lists a whole dish."""
+_HIGHEST = 10**8 - 1
+
+
+class Archive:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._change = lru_cache(4096)(self._read_change)
+        self.batch = lru_cache(256)(self._read_batch)
+        formats = set(store.names("format"))
+        if not formats:
+            store.put(f"format/{FORMAT}", b"embryostream archive\n")
+        elif formats != {FORMAT}:
+            raise InputError(
+                f"The archive has format {max(formats)} and this release reads {FORMAT}. "
+                "Upgrade embryostream."
+            )
+
+    def identity(self) -> str:
+        """Tell this archive from any other, and from an emptied one at the same address."""
+        if not any(self._store.names("identity")):
+            self._store.put(f"identity/{uuid.uuid4().hex}", b"")
+        return min(self._store.names("identity"))
+
+    def put_images(self, dish_id: str, images: Sequence[bytes]) -> str:
+        """Store images end to end and give the pack's name."""
+        return self._put(f"{_dish(dish_id)}/images", b"".join(images), ".bin").removesuffix(".bin")
+
+    def image(self, dish_id: str, row: np.void) -> bytes:
+        key = f"{_dish(dish_id)}/images/{row['pack'].decode()}.bin"
+        data = self._store.get(key, int(row["offset"]), int(row["length"]))
+        if digest_of(data) != row["digest"].decode():
+            raise DamagedObjectError(key)
+        return data
+
+    def put_batch(self, dish_id: str, encoder: str, table: FrameTable) -> str:
+        """Store embeddings from one block of runs and give the batch's name."""
+        first, last = table["run"].min(), table["run"].max()
+        block = f"{encoder}/{first // RUNS_PER_BLOCK}"
+        folder = f"{_dish(dish_id)}/embeddings/{block}"
+        return f"{block}/{self._put(folder, table_to_bytes(table), '.npy', f'{first}-{last}-')}"
+
+    def batches(self, dish_id: str, encoder: str) -> Iterator[str]:
+        for block in self._store.names(f"{_dish(dish_id)}/embeddings/{encoder}"):
+            yield from self._block(dish_id, f"{encoder}/{block}")
+
+    def batches_with(self, dish_id: str, encoder: str, runs: set[int]) -> Iterator[str]:
+        """Give the batches that may hold any of these runs."""
+        for block in {run // RUNS_PER_BLOCK for run in runs}:
+            for name in self._block(dish_id, f"{encoder}/{block}"):
+                first, last, _ = name.rpartition("/")[2].split("-")
+                if not runs.isdisjoint(range(int(first), int(last) + 1)):
+                    yield name
+
+    def put_change(self, change: Change) -> None:
+        if isinstance(change.body, RecordSet) and change.body.record.cycle_id:
+            # First, so that a cycle can always find a dish whose record names it.
+            cycle = _cycle(change.body.record.cycle_id)
+            self._store.put(f"{cycle}/dishes/{_part(change.dish_id)}", b"")
+        data = change.model_dump_json().encode()
+        self._put(f"{_dish(change.dish_id)}/changes", data, ".json", f"{change.order:020}-")
+
+    def facts(self, dish_id: str) -> DishFacts:
+        folder = f"{_dish(dish_id)}/changes"
+        changes = [self._change(f"{folder}/{name}") for name in self._store.names(folder)]
+        return DishFacts.of(dish_id, changes)
+
+    def dishes_ever_in(self, cycle_id: str) -> list[DishFacts]:
+        named = map(unquote, self._store.names(f"{_cycle(cycle_id)}/dishes"))
+        return [self.facts(dish_id) for dish_id in sorted({cycle_id, *named})]
+
+    def cycles(self) -> list[str]:
+        """Give every name that is or was a cycle. Each dish starts as its own."""
+        return sorted(map(unquote, {*self._store.names("cycles"), *self._store.names("dishes")}))
+
+    def models(self, cycle_id: str) -> list[str]:
+        """Give the fingerprints of the bundles that have scored a cycle, oldest first."""
+        return [name.split("-")[1] for name in self._store.names(f"{_cycle(cycle_id)}/models")]
+
+    def put_model(self, cycle_id: str, position: int, fingerprint: str) -> None:
+        self._store.put(f"{_cycle(cycle_id)}/models/{position:08}-{fingerprint}", b"")
+
+    def put_checkpoint(self, cycle_id: str, revision: Revision, data: bytes) -> str:
+        # Counting down puts the newest on the first page of a listing.
+        order = _sortable(tuple(_HIGHEST - count for count in revision))
+        return self._put(f"{_cycle(cycle_id)}/checkpoints", data, ".npz", order)
+
+    def newest_checkpoint(self, cycle_id: str) -> str | None:
+        return next(self._store.names(f"{_cycle(cycle_id)}/checkpoints"), None)
+
+    def checkpoint(self, cycle_id: str, name: str) -> bytes:
+        return self._get(f"{_cycle(cycle_id)}/checkpoints/{name}")
+
+    def put_results(self, cycle_id: str, revision: Revision, results: Results) -> None:
+        data = gzip.compress(results.model_dump_json().encode(), compresslevel=3, mtime=0)
+        self._put(f"{_cycle(cycle_id)}/results", data, ".json.gz", _sortable(revision))
+
+    def results(self, cycle_id: str) -> Iterator[Results]:
+        """Give everything ever published for a cycle, oldest revision first."""
+        folder = f"{_cycle(cycle_id)}/results"
+        for name in self._store.names(folder):
+            yield Results.model_validate_json(gzip.decompress(self._get(f"{folder}/{name}")))
+
+    def put_dead_letter(self, letter: DeadLetter) -> None:
+        self._put("dead-letters", letter.model_dump_json().encode(), ".json")
+
+    def dead_letters(self) -> Iterator[DeadLetter]:
+        for name in self._store.names("dead-letters"):
+            yield DeadLetter.model_validate_json(self._get(f"dead-letters/{name}"))
+
+    def _block(self, dish_id: str, block: str) -> Iterator[str]:
+        names = self._store.names(f"{_dish(dish_id)}/embeddings/{block}")
+        return (f"{block}/{name}" for name in names)
+
+    def _read_batch(self, dish_id: str, name: str) -> FrameTable:
+        return table_from_bytes(self._get(f"{_dish(dish_id)}/embeddings/{name}"))
+
+    def _read_change(self, key: str) -> Change:
+        return Change.model_validate_json(self._get(key))
+
+    def _put(self, folder: str, data: bytes, suffix: str, prefix: str = "") -> str:
+        name = f"{prefix}{digest_of(data)}{suffix}"
+        self._store.put(f"{folder}/{name}", data)
+        return name
+
+    def _get(self, key: str) -> bytes:
+        data = self._store.get(key)
+        if digest_of(data) not in key:
+            raise DamagedObjectError(key)
+        return data
+
+
+def _part(identifier: str) -> str:
+    """Make a lab's identifier one harmless step of a path."""
+    quoted = quote(identifier, safe="")
+    return "%2E" + quoted[1:] if quoted.startswith(".") else quoted
+
+
+def _dish(dish_id: str) -> str:
+    return f"dishes/{_part(dish_id)}"
+
+
+def _cycle(cycle_id: str) -> str:
+    return f"cycles/{_part(cycle_id)}"
+
+
+def _sortable(revision: Revision) -> str:
+    return "".join(f"{count:08}-" for count in revision)

@@ -1,0 +1,38 @@
+"""Store first, then publish: the order that lets a crash at any point lose nothing."""
+
+import logging
+
+from embryostream.monitoring.metrics import Metrics
+from embryostream.schemas.changes import Change
+from embryostream.schemas.errors import DamagedObjectError
+from embryostream.schemas.messages import CycleEvent, DeadLetter, Publisher, Results, Revision, Role
+from embryostream.storage.archive import Archive
+
+log = logging.getLogger(__name__)
+
+
+class Outbox:
+    def __init__(self, archive: Archive, publisher: Publisher, metrics: Metrics) -> None:
+        self.archive = archive
+        self.metrics = metrics
+        self.publish = publisher.publish
+
+    def submit(self, change: Change) -> None:
+        """Store a change, then tell the dish's cycle and any that it has left."""
+        self.archive.put_change(change)
+        cycles = self.archive.facts(change.dish_id).cycles
+        self.publish([CycleEvent(cycle_id=cycle_id) for cycle_id in sorted(cycles)])
+
+    def report(self, cycle_id: str, revision: Revision, results: Results) -> None:
+        self.archive.put_results(cycle_id, revision, results)
+        self.publish([*results.rows, *([results.ranking] if results.ranking else [])])
+
+    def refuse(self, role: Role, reference: str, cause: str) -> None:
+        log.warning("Refused %s: %s", reference, cause)
+        letter = DeadLetter(refused_by=role, reference=reference, cause=cause)
+        self.archive.put_dead_letter(letter)
+        self.publish([letter])
+        self.metrics.dead_letters.labels(role).inc()
+
+    def refuse_damaged(self, role: Role, error: DamagedObjectError) -> None:
+        self.refuse(role, str(error), "the stored object is missing or damaged: restore it")

@@ -1,0 +1,146 @@
+"""One cycle in a scorer's memory: its inputs, and which of their results are published."""
+
+from collections.abc import Callable, Iterable
+from datetime import UTC, datetime
+
+import numpy as np
+
+from embryostream.inference.bundle import Bundle
+from embryostream.inference.embedding import EMBEDDING, no_frames
+from embryostream.inference.timeline import Timeline
+from embryostream.inference.tracks import Indices
+from embryostream.schemas.errors import DamagedObjectError
+from embryostream.schemas.messages import CycleEvent, Ranking, Results, Revision, ScoreRow
+from embryostream.storage.checkpoints import BatchId, CycleFrames, Mark
+from embryostream.storage.outbox import Outbox
+from embryostream.stream_processors.ranking import rank_cycle, settled_hours
+from embryostream.stream_processors.rows import (
+    ChangeCounts,
+    in_time_order,
+    ranking_revision,
+    row_revisions,
+    score_rows,
+)
+from embryostream.stream_processors.scores import Scores
+
+ROWS_PER_REPORT = 4096
+
+Clock = Callable[[], float]
+"""Unix seconds."""
+
+
+class Cycle:
+    def __init__(self, cycle_id: str, bundle: Bundle, outbox: Outbox, clock: Clock) -> None:
+        """Rebuild the cycle from the archive: its checkpoint, then whatever lies beyond it."""
+        self.cycle_id = cycle_id
+        self._bundle, self._outbox, self._clock = bundle, outbox, clock
+        archive = outbox.archive
+        self._ever_in = archive.dishes_ever_in(cycle_id)
+        self._dishes = [dish for dish in self._ever_in if dish.cycle_id == cycle_id]
+        self._models = archive.models(cycle_id)
+        self._scores: Scores | None = None
+
+        self.frames = CycleFrames([dish.dish_id for dish in self._dishes], no_frames())
+        try:
+            self.mark = self.frames.restore(archive, cycle_id, EMBEDDING)
+        except DamagedObjectError as error:
+            # A checkpoint only saves time: the batches hold everything that it held.
+            outbox.refuse_damaged("scorer", error)
+            self.frames, self.mark = CycleFrames(self.frames.dishes, no_frames()), None
+        self._counted = len(self.frames.table)
+        self._published = np.zeros((0, 1), np.int64)
+        changes = ChangeCounts(self._ever_in, len(self._models))
+        if self.mark and self.mark.rescoring_changes == changes.rescoring:
+            timeline = self._timeline()
+            self._note_published(timeline, row_revisions(timeline, changes))
+        self.add((d, name) for d in self.frames.dishes for name in archive.batches(d, EMBEDDING))
+
+    @property
+    def has_unpublished_inputs(self) -> bool:
+        changes = ChangeCounts(self._ever_in, len(self._models))
+        if self.mark is None:
+            # Every dish starts as a cycle of its own, but most never get a frame there.
+            return bool(self._models or self.frames.batches or any(d.changes for d in self._dishes))
+        return bool(self.frames.unsaved) or self.mark.changes != changes.all
+
+    def add(self, batches: Iterable[BatchId]) -> None:
+        tables = {}
+        for batch in batches:
+            if batch not in self.frames.batches:
+                try:
+                    tables[batch] = self._outbox.archive.batch(*batch)
+                except DamagedObjectError as error:
+                    self._outbox.refuse_damaged("scorer", error)
+        if tables:
+            self.frames.add(tables)
+
+    def publish(self) -> None:
+        """Publish every result whose inputs have changed since the checkpoint."""
+        # 1. A switch of model is an input like any other, so it is stored before it is used.
+        self._register_model()
+        changes = ChangeCounts(self._ever_in, len(self._models))
+        timeline = self._timeline()
+        scores = self._scores = Scores(timeline, self._bundle, self._outbox.metrics, self._scores)
+        revision = ranking_revision(timeline, changes)
+        revisions = row_revisions(timeline, changes)
+        due = in_time_order(timeline)
+        due = due[self._is_due(timeline, revisions)[due]]
+
+        # 2. The ranking and the current scores go first.
+        newest = timeline.round_hours[due] >= settled_hours(scores)[timeline.dish[due]]
+        rows = score_rows(scores, due[newest], revisions)
+        ranking = rank_cycle(scores, revision)
+        self._report(revision, ranking, rows, timeline.row[due[newest]])
+        # 3. Then the earlier rows that a late frame or a correction has altered.
+        earlier = due[~newest]
+        for start in range(0, len(earlier), ROWS_PER_REPORT):
+            frames = earlier[start : start + ROWS_PER_REPORT]
+            self._report(
+                revision, None, score_rows(scores, frames, revisions), timeline.row[frames]
+            )
+
+        # 4. The broker has confirmed them all, and only that may move the checkpoint.
+        self.mark = Mark(
+            encoder=EMBEDDING,
+            model=self._bundle.fingerprint,
+            changes=changes.all,
+            rescoring_changes=changes.rescoring,
+            finished=ranking.finished,
+        )
+        self.frames.save(self._outbox.archive, self.cycle_id, revision, self.mark)
+        self._note_published(timeline, revisions)
+        self._counted = len(self.frames.table)
+
+    def _register_model(self) -> None:
+        if self._models[-1:] != [self._bundle.fingerprint]:
+            archive = self._outbox.archive
+            archive.put_model(self.cycle_id, len(self._models), self._bundle.fingerprint)
+            self._models.append(self._bundle.fingerprint)
+            if len(self._models) > 1:
+                # If this scorer has in fact lost the cycle, its owner must hear and switch back.
+                self._outbox.publish([CycleEvent(cycle_id=self.cycle_id)])
+
+    def _timeline(self) -> Timeline:
+        return Timeline(self.cycle_id, self._dishes, self.frames.table, self.frames.dish)
+
+    def _is_due(self, timeline: Timeline, revisions: Indices) -> Indices:
+        published = np.full((len(timeline.table), revisions.shape[1]), -1)
+        published[: len(self._published)] = self._published
+        due: Indices = (published[timeline.row] != revisions).any(axis=1)
+        return due
+
+    def _note_published(self, timeline: Timeline, revisions: Indices) -> None:
+        self._published = np.full((len(timeline.table), revisions.shape[1]), -1)
+        self._published[timeline.row] = revisions
+
+    def _report(
+        self, revision: Revision, ranking: Ranking | None, rows: list[ScoreRow], stored: Indices
+    ) -> None:
+        now = datetime.fromtimestamp(self._clock(), UTC)
+        results = Results(scored_at=now, ranking=ranking, rows=tuple(rows))
+        self._outbox.report(self.cycle_id, revision, results)
+        metrics, published_at = self._outbox.metrics, self._clock()
+        for row, index in zip(rows, stored, strict=True):
+            if index >= self._counted:
+                metrics.frames.labels(row.status).inc()
+                metrics.latency.observe(published_at - self.frames.table["order"][index] / 1e9)

@@ -1,0 +1,151 @@
+"""Faust, used the one way that loses nothing.
+
+No Tables, one agent with a concurrency of 1, acknowledgement only after the work, and an exit of
+the process on any unhandled error: Faust's own recovery acknowledges what it never finished.
+"""
+
+import asyncio
+import logging
+import os
+import tempfile
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
+from typing import Any, Generic, TypeVar
+
+import faust
+import faust.streams
+from pydantic import ValidationError
+
+from embryostream.monitoring.health import Health
+from embryostream.schemas.errors import InputError
+from embryostream.schemas.messages import Message, Role
+from embryostream.schemas.settings import Settings, required
+from embryostream.storage.outbox import Outbox
+from embryostream.stream_processors.kafka import partition_of, topic_name
+
+M = TypeVar("M", bound=Message)
+log = logging.getLogger(__name__)
+
+
+class FaustWorker(Generic[M]):
+    """Feeds one topic to `handle` in micro-batches, on a thread apart from the event loop."""
+
+    def __init__(
+        self,
+        role: Role,
+        kind: type[M],
+        handle: Callable[[Sequence[M]], None],
+        batch_size: int,
+        settings: Settings,
+        outbox: Outbox,
+        health: Health,
+    ) -> None:
+        if getattr(faust.streams, "_CStreamIterator", None) is None:
+            # Its pure-Python twin acknowledges the messages that it skips in a rebalance.
+            raise InputError(
+                "Faust's compiled stream iterator is missing, and without it frames can be lost. "
+                "Unset NO_CYTHON and install faust-streaming from a wheel."
+            )
+        self._role, self._kind, self._handle, self._batch_size = role, kind, handle, batch_size
+        self._settings, self._outbox, self._health = settings, outbox, health
+        self._topic = topic_name(settings, kind.topic)
+        self._thread = ThreadPoolExecutor(1)
+
+    def run(self) -> None:
+        with tempfile.TemporaryDirectory() as unused_state:
+            asyncio.run(self._run(unused_state))
+        self._thread.shutdown(cancel_futures=True)
+
+    def on_revoked(self) -> None:
+        """Called before partitions change hands."""
+
+    def on_assigned(self, owns: Callable[[str], bool]) -> None:
+        """Called with a test of whether a key is now this worker's."""
+
+    def in_turn(self, step: Callable[[], object]) -> Future[None]:
+        """Queue a step behind the work in hand."""
+        return self._thread.submit(self._or_exit, step)
+
+    async def _run(self, unused_state: str) -> None:
+        settings = self._settings
+        app = faust.App(
+            f"{settings.topic_prefix}.{self._role}",
+            broker=[f"kafka://{host}" for host in required(settings.kafka, "kafka").split(",")],
+            datadir=unused_state,
+            web_enabled=False,
+            topic_allow_declare=False,
+            topic_disable_leader=True,
+            table_standby_replicas=0,  # Selects Kafka's round-robin assignment, which is even.
+            stream_recovery_delay=0,
+            stream_buffer_maxsize=4 * self._batch_size,
+            consumer_auto_offset_reset="earliest",
+            consumer_max_fetch_size=2**20,
+            broker_commit_interval=1,
+            broker_session_timeout=settings.session_timeout_seconds,
+            broker_heartbeat_interval=settings.session_timeout_seconds / 10,
+            broker_request_timeout=max(40, 2 * settings.session_timeout_seconds),
+        )
+        topic = app.topic(self._topic, key_serializer="raw", value_serializer="raw")
+        app.agent(topic, name=self._role, concurrency=1)(self._consume)
+
+        async def revoked(*_: Any, **__: Any) -> None:
+            self.on_revoked()
+
+        async def assigned(*signalled: Any, **_: Any) -> None:
+            mine = {place.partition for place in signalled[1] if place.topic == self._topic}
+            count = app.consumer.topic_partitions(self._topic) or settings.partitions
+            log.info("Working on partitions %s of %s.", sorted(mine), self._topic)
+            self.on_assigned(lambda key: partition_of(key, count) in mine)
+            self._health.started = True
+
+        app.on_partitions_revoked.connect(revoked)
+        app.on_partitions_assigned.connect(assigned)
+        starting = asyncio.ensure_future(app.start())
+        while not self._health.stopping.is_set():
+            if app.crashed or (starting.done() and starting.exception()):
+                self._exit(app.crash_reason or starting.exception())
+            await asyncio.sleep(0.1)
+        stopping = asyncio.ensure_future(app.stop())
+        await asyncio.wait([stopping], timeout=20)
+
+    async def _consume(self, stream: Any) -> None:
+        try:
+            async for events in stream.noack_take(
+                self._batch_size, self._settings.batch_wait_seconds
+            ):
+                raw = [event.message for event in events]
+                await asyncio.wrap_future(self.in_turn(partial(self._process, raw)))
+                for event in events:
+                    await stream.ack(event)
+        except BaseException as error:
+            # Faust would restart the agent, and carry on after the messages that it held.
+            if not self._health.stopping.is_set():
+                self._exit(error)
+            raise
+
+    def _process(self, records: list[Any]) -> None:
+        messages = []
+        for record in records:
+            try:
+                messages.append(self._kind.model_validate_json(record.value or b""))
+            except ValidationError as error:
+                reference = f"{record.topic} partition {record.partition} offset {record.offset}"
+                self._outbox.refuse(self._role, reference, _cause(error))
+        self._handle(messages)
+
+    def _or_exit(self, step: Callable[[], object]) -> None:
+        try:
+            self._health.patiently(step)
+        except Exception as error:
+            self._exit(error)
+
+    def _exit(self, error: BaseException | None) -> None:
+        log.critical("The %s stops; its messages will come again.", self._role, exc_info=error)
+        os._exit(1)
+
+
+def _cause(error: ValidationError) -> str:
+    """Name the fields at fault, never their values."""
+    faults = [f"{'.'.join(map(str, e['loc'])) or 'body'} ({e['type']})" for e in error.errors()]
+    return f"not a valid message: {', '.join(faults[:5])}"

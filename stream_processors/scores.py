@@ -1,0 +1,127 @@
+"""The status and score of each frame of a timeline, computed when first wanted."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from embryostream.inference.bundle import Bundle
+from embryostream.inference.culture_time import Hours
+from embryostream.inference.timeline import Timeline
+from embryostream.inference.tokens import Question
+from embryostream.inference.tracks import Indices
+from embryostream.monitoring.metrics import Metrics
+from embryostream.schemas.messages import Status
+from embryostream.schemas.quality import Quality
+
+_BY_QUALITY: dict[int, tuple[Status, str]] = {
+    Quality.EMPTY: ("empty", "no embryo in the well"),
+    Quality.DAMAGED: ("unusable", "the image is damaged or cut short"),
+    Quality.DARK: ("unusable", "the image is too dark"),
+    Quality.OVEREXPOSED: ("unusable", "the image is overexposed"),
+    Quality.BLURRED: ("unusable", "the image is blurred"),
+    Quality.WRONG_SIZE: ("unusable", "the image is too small or too large for a frame"),
+    Quality.NO_WELL: ("unfamiliar", "no well in view"),
+}
+
+
+class _Inputs(NamedTuple):
+    """All that a track's scores depend on."""
+
+    frames: Indices
+    rows: Indices
+    hours: Hours
+    record: NDArray[np.float32]
+
+
+class Scores:
+    """Takes over from `earlier` every score whose inputs are unchanged."""
+
+    def __init__(
+        self, timeline: Timeline, bundle: Bundle, metrics: Metrics, earlier: "Scores | None" = None
+    ) -> None:
+        self.timeline = timeline
+        self.bundle = bundle
+        self._metrics = metrics
+        known = earlier._familiar if earlier else np.zeros(0, bool)
+        added = bundle.familiar(timeline.table["vector"][len(known) :])
+        self._familiar: NDArray[np.bool_] = np.concatenate([known, added])
+
+        manifest = bundle.manifest
+        self.occupied = (timeline.quality == Quality.GOOD) & self._familiar[timeline.row]
+        in_hours = (timeline.hours >= manifest.first_hour) & (timeline.hours <= manifest.last_hour)
+        self.ok = self.occupied & in_hours & (timeline.doubt is None)
+        self.track_of = np.zeros(len(self.ok), np.int64)
+        self.inputs: list[_Inputs] = []
+        for index, track in enumerate(timeline.tracks):
+            self.track_of[track.frames] = index
+            frames = track.frames[self.ok[track.frames]]
+            record = manifest.record_fields.encode(timeline.record_of(track))
+            self.inputs.append(
+                _Inputs(frames, timeline.row[frames], timeline.hours[frames], record)
+            )
+
+        self._values = np.full((len(self.ok), 3), np.nan)
+        if earlier:
+            self._inherit(earlier)
+
+    def status(self, frame: int) -> tuple[Status, str | None]:
+        timeline, manifest = self.timeline, self.bundle.manifest
+        if self.ok[frame]:
+            return "ok", timeline.tracks[self.track_of[frame]].unidentified
+        if timeline.quality[frame] != Quality.GOOD:
+            return _BY_QUALITY[timeline.quality[frame]]
+        if not self.occupied[frame]:
+            return "unfamiliar", "unlike any frame that the model was trained on"
+        if timeline.doubt:
+            return "unscored", timeline.doubt
+        if np.isnan(timeline.hours[frame]):
+            return "unscored", timeline.why_untimed[timeline.dish[frame]]
+        return (
+            "unscored",
+            f"outside the model's {manifest.first_hour:g} to {manifest.last_hour:g} h",
+        )
+
+    def values(self, frames: Indices) -> NDArray[np.float64]:
+        """Give viability, low and high for each frame; NaN unless it is `ok`."""
+        missing = np.unique(frames[self.ok[frames] & np.isnan(self._values[frames, 0])])
+        if len(missing):
+            self._predict(missing)
+        return self._values[frames]
+
+    def latest(self, track: int, hours: Hours) -> Indices:
+        """Give the track's last `ok` frame at or before each hour, or -1."""
+        inputs = self.inputs[track]
+        return np.append(-1, inputs.frames)[np.searchsorted(inputs.hours, hours, side="right")]
+
+    def _predict(self, frames: Indices) -> None:
+        tracks = [self.inputs[index] for index in np.unique(self.track_of[frames])]
+        questions = [
+            Question(
+                self.timeline.vectors(inputs.frames),
+                inputs.hours,
+                inputs.record,
+                np.flatnonzero(np.isin(inputs.frames, frames)),
+            )
+            for inputs in tracks
+        ]
+        with self._metrics.inference.labels("transformer", "cpu", "compute").time():
+            answers = self.bundle.predict(questions)
+        for inputs, question, answer in zip(tracks, questions, answers, strict=True):
+            self._values[inputs.frames[question.asked]] = answer
+
+    def _inherit(self, earlier: "Scores") -> None:
+        before = _by_first_row(earlier.inputs)
+        for first_row, now in _by_first_row(self.inputs).items():
+            then = before.get(first_row)
+            if then is not None and np.array_equal(then.record, now.record):
+                count = min(len(then.rows), len(now.rows))
+                same = then.rows[:count] == now.rows[:count]
+                same &= then.hours[:count] == now.hours[:count]
+                prefix = int(np.argmin(np.append(same, False)))
+                self._values[now.frames[:prefix]] = earlier._values[then.frames[:prefix]]
+
+
+def _by_first_row(tracks: Iterable[_Inputs]) -> dict[int, _Inputs]:
+    return {int(inputs.rows[0]): inputs for inputs in tracks if len(inputs.rows)}

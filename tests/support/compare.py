@@ -1,0 +1,45 @@
+"""Promise 3's idea of the same result: rounding may move a viability by 0.002 and swap close ranks."""
+
+import pytest
+
+ROUNDING = 0.002
+_NUMBERS = ("viability", "low", "high")
+
+
+def assert_same_rows(rows, expected, tolerance=ROUNDING):
+    rows, expected = _by_frame(rows), _by_frame(expected)
+    assert rows.keys() == expected.keys()
+    for frame, want in expected.items():
+        _assert_same(rows[frame], want, expected.values(), tolerance)
+
+
+def assert_same_rankings(rankings, expected):
+    assert len(rankings) == len(expected)
+    for ranking, want in zip(rankings, expected, strict=True):
+        loose = {"embryos", "revision"}
+        assert ranking.model_dump(exclude=loose) == want.model_dump(exclude=loose)
+        entries = {entry.embryo_id: entry for entry in ranking.embryos}
+        assert len(entries) == len(want.embryos)
+        for entry in want.embryos:
+            _assert_same(entries[entry.embryo_id], entry, want.embryos, ROUNDING)
+
+
+def _by_frame(rows):
+    return {(row.dish_id, row.well, row.run): row for row in rows}
+
+
+def _assert_same(got, want, peers, tolerance):
+    loose = {*_NUMBERS, "rank", "revision"}
+    assert got.model_dump(exclude=loose) == want.model_dump(exclude=loose)
+    for name in _NUMBERS:
+        assert getattr(got, name) == pytest.approx(getattr(want, name), abs=tolerance), (got, want)
+    if got.rank != want.rank:
+        assert got.rank and want.rank, (got, want)
+        close = {
+            peer.embryo_id
+            for peer in peers
+            if peer.viability is not None
+            and abs(peer.hours - want.hours) <= 2
+            and abs(peer.viability - want.viability) <= tolerance
+        }
+        assert abs(got.rank - want.rank) < len(close), (got, want)

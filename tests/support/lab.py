@@ -1,0 +1,220 @@
+"""The real embedder and scorer on a small random model, so that thousands of frames take seconds."""
+
+import hashlib
+import itertools
+from functools import cache
+
+import numpy as np
+import torch
+
+from embryostream.inference.bundle import Bundle, Ensemble
+from embryostream.inference.embedding import embed, no_frames
+from embryostream.inference.encoder import EMBEDDING_WIDTH, ENCODER, Embedded
+from embryostream.inference.manifest import (
+    Architecture,
+    Calibration,
+    Manifest,
+    NumericField,
+    RecordFields,
+)
+from embryostream.inference.preprocess import PREPROCESSING
+from embryostream.inference.timeline import Timeline
+from embryostream.monitoring.metrics import Metrics
+from embryostream.schemas.changes import Change, DishFacts, IntervalAssumed, RecordSet
+from embryostream.schemas.errors import DamagedObjectError, UnavailableError
+from embryostream.schemas.messages import CycleEvent, DeadLetter, Frame, Ranking, ScoreRow
+from embryostream.schemas.quality import Quality
+from embryostream.schemas.records import Record
+from embryostream.storage.archive import Archive
+from embryostream.storage.newest import Newest
+from embryostream.storage.outbox import Outbox
+from embryostream.stream_processors.embedder import Embedder
+from embryostream.stream_processors.offline import CycleReport
+from embryostream.stream_processors.scorer import Scorer
+
+_orders = itertools.count(1)
+
+
+@cache
+def small_bundle(seed=0):
+    torch.manual_seed(seed)
+    age = NumericField(mean=35, spread=4, lowest=20, highest=46)
+    fields = RecordFields(numeric={"age": age}, categories={"method": ("icsi", "ivf")})
+    shape = Architecture(
+        frame_width=EMBEDDING_WIDTH, record_width=len(fields.owners), width=16, layers=2, heads=2
+    )
+    ensemble = Ensemble(shape, 3)
+    for weights in ensemble.parameters():
+        torch.nn.init.normal_(weights, std=0.4)
+    manifest = Manifest(
+        basis="simulation",
+        encoder=ENCODER,
+        preprocessing=PREPROCESSING,
+        architecture=shape,
+        record_fields=fields,
+        first_hour=0,
+        last_hour=168,
+        calibration=(Calibration(slope=(2, 2), intercept=(0, 0)),) * 3,
+        familiar_distance=2,
+        trained_on={"seed": seed},
+        measured={},
+    )
+    return Bundle(manifest, ensemble)
+
+
+class TextEncoder:
+    """Reads `QUALITY anything` as an image. `STRANGE` is a good frame far from all others."""
+
+    def __init__(self):
+        self.seen = []
+
+    def embed(self, images):
+        self.seen += images
+        words = [image.split()[0].decode() for image in images]
+        seeds = [int.from_bytes(hashlib.sha256(image).digest()[:8]) for image in images]
+        vectors = np.array([np.random.default_rng(s).normal(size=EMBEDDING_WIDTH) for s in seeds])
+        vectors[[word == "STRANGE" for word in words]] *= 10
+        quality = [Quality.GOOD if word == "STRANGE" else Quality[word] for word in words]
+        return Embedded(quality, [None] * len(images), vectors.astype(np.float32))
+
+
+def frame(dish, well, run, look="GOOD", variant="", **times):
+    image = f"{look} {dish} {well} {run} {variant}".encode()
+    return Frame(dish_id=dish, well=well, run=run, order=next(_orders), image=image, **times)
+
+
+def rounds(dish, wells, runs, look="GOOD"):
+    return [frame(dish, well, run, look) for run in runs for well in wells]
+
+
+def change(dish, body, author="source"):
+    return Change(order=next(_orders), author=author, dish_id=dish, body=body)
+
+
+def record(dish, cycle, author="source", **values):
+    values = {"cycle_id": cycle} | values
+    fields = {"fields": tuple(values)} if author == "person" else {}
+    return change(dish, RecordSet(record=Record(**values), **fields), author)
+
+
+def interval(dish, minutes=60):
+    return change(dish, IntervalAssumed(minutes=minutes))
+
+
+class MemoryStore:
+    def __init__(self, tick=lambda: None):
+        self.objects = {}
+        self.reads = []
+        self._tick = tick
+
+    def put(self, key, data):
+        self._tick()
+        assert self.objects.setdefault(key, data) == data, f"{key} was overwritten"
+
+    def get(self, key, offset=0, length=None):
+        self.reads.append(key)
+        if key not in self.objects:
+            raise DamagedObjectError(key)
+        return self.objects[key][offset:][:length]
+
+    def names(self, folder):
+        below = (key[len(folder) + 1 :] for key in self.objects if key.startswith(f"{folder}/"))
+        return iter(sorted({key.split("/")[0] for key in below}))
+
+
+class Lab:
+    """Holds cycle events until `score` is called, as a broker would."""
+
+    def __init__(self, bundle=None, cached_frames=100_000):
+        self.fail_after = None
+        self.store = MemoryStore(self._tick)
+        self.encoder = TextEncoder()
+        self.metrics = Metrics()
+        self.events, self.published = [], []
+        self.newest = Newest()
+        self.cached_frames = cached_frames
+        self.restart(bundle or small_bundle())
+
+    def restart(self, bundle=None):
+        self.bundle = bundle or self.bundle
+        self.archive = Archive(self.store)
+        self.outbox = Outbox(self.archive, self, self.metrics)
+        self.embedder = Embedder(self.encoder, self.outbox)
+        self.scorer = Scorer(self.bundle, self.outbox, lambda: 0.0, self.cached_frames)
+
+    def publish(self, messages):
+        self._tick()
+        self.events += [message for message in messages if isinstance(message, CycleEvent)]
+        self.published += [message for message in messages if not isinstance(message, CycleEvent)]
+        self.newest.add(messages)
+
+    def accept(self, *inputs):
+        for each in inputs:
+            if isinstance(each, Change):
+                self.outbox.submit(each)
+        self.embedder.handle([each for each in inputs if isinstance(each, Frame)])
+
+    def score(self):
+        while self.events:
+            taken = len(self.events)
+            self.scorer.handle(self.events[:taken])
+            del self.events[:taken]
+
+    def send(self, *inputs):
+        """Give what was published as a result."""
+        before = len(self.published)
+        self.accept(*inputs)
+        self.score()
+        return self.published[before:]
+
+    def catch_up(self):
+        self.scorer.take_over()
+        while self.scorer.catch_up():
+            pass
+
+    def ranking(self):
+        (only,) = self.newest.rankings()
+        return only
+
+    def standing(self, embryo_id):
+        (only,) = (entry for entry in self.ranking().embryos if entry.embryo_id == embryo_id)
+        return only
+
+    def row(self, dish, well, run):
+        return by_frame(self.newest.rows())[dish, well, run]
+
+    def _tick(self):
+        if self.fail_after is not None:
+            self.fail_after -= 1
+            if self.fail_after < 0:
+                self.fail_after = None
+                raise UnavailableError("a fault made on purpose")
+
+
+def only(kind, messages):
+    assert kind in (ScoreRow, Ranking, DeadLetter)
+    return [message for message in messages if isinstance(message, kind)]
+
+
+def by_frame(rows):
+    return {(row.dish_id, row.well, row.run): row for row in rows}
+
+
+def scored_at_once(inputs, bundle=None):
+    """What `score` gives for these frames and changes."""
+    dishes = [
+        DishFacts.of(dish, [i for i in inputs if isinstance(i, Change) and i.dish_id == dish])
+        for dish in sorted({each.dish_id for each in inputs})
+    ]
+    newest = Newest()
+    for cycle_id in {dish.cycle_id for dish in dishes}:
+        members = [dish for dish in dishes if dish.cycle_id == cycle_id]
+        frames = [
+            [i for i in inputs if isinstance(i, Frame) and i.dish_id == d.dish_id] for d in members
+        ]
+        table = np.concatenate([no_frames(), *(embed(TextEncoder(), some) for some in frames)])
+        owner = np.repeat(np.arange(len(members)), list(map(len, frames)))
+        timeline = Timeline(cycle_id, members, table, owner)
+        report = CycleReport(timeline, bundle or small_bundle(), Metrics())
+        newest.add([*report.rows(), report.ranking()])
+    return newest

@@ -1,0 +1,59 @@
+"""What the training embryos' records and frames look like."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from sklearn.covariance import ledoit_wolf
+
+from embryostream.inference.bundle import Ensemble
+from embryostream.inference.manifest import NumericField, RecordFields
+from embryostream.schemas.records import CATEGORY_FIELDS, NUMERIC_FIELDS
+from embryostream.training.examples import Example
+
+FEWEST_CYCLES_WITH_VALUE = 5
+MOST_FRAMES = 100_000
+FAMILIAR_MARGIN = 1.6
+"""A frame is unfamiliar this many times beyond the distance that 99% of held-out frames keep."""
+
+
+def record_fields(examples: Sequence[Example]) -> RecordFields:
+    """Keep the fields that enough cycles fill in, and fill in differently."""
+    records = list({example.cycle_id: example.record for example in examples}.values())
+    numeric, categories = {}, {}
+    for name in (*NUMERIC_FIELDS, *CATEGORY_FIELDS):
+        values = [value for record in records if (value := getattr(record, name)) is not None]
+        if len(values) < FEWEST_CYCLES_WITH_VALUE or len(set(values)) < 2:
+            continue
+        if name in CATEGORY_FIELDS:
+            categories[name] = tuple(sorted(set(values)))
+        else:
+            lowest, highest = np.quantile(values, [0.005, 0.995])
+            numeric[name] = NumericField(
+                mean=np.mean(values), spread=np.std(values), lowest=lowest, highest=highest
+            )
+    return RecordFields(numeric=numeric, categories=categories)
+
+
+def learn_frames(ensemble: Ensemble, examples: Sequence[Example]) -> None:
+    """Set the ensemble's centre, its input scaling and its measure of distance."""
+    stride = 1 + sum(len(example.hours) for example in examples) // MOST_FRAMES
+    vectors = np.concatenate([example.vectors[::stride] for example in examples], dtype=np.float64)
+    variances, axes = np.linalg.eigh(ledoit_wolf(vectors)[0])
+    typical = variances.mean()
+    # Whitening only the strong directions keeps faint ones, and a back end's rounding, faint.
+    scaling = axes / np.sqrt(variances + typical)
+    whitening = axes / np.sqrt(variances + 0.05 * typical)
+    whitening /= np.sqrt(np.mean(variances / (variances + 0.05 * typical)))
+    for name, value in {
+        "mean": vectors.mean(0),
+        "scaling": scaling,
+        "whitening": whitening,
+    }.items():
+        # Bundles store half precision; rounding now trains on exactly what will be served.
+        ensemble.get_buffer(name).copy_(torch.from_numpy(value).half())
+
+
+def familiar_distance(ensemble: Ensemble, held_out: Sequence[Example]) -> float:
+    distances = np.concatenate([ensemble.distance(example.vectors) for example in held_out])
+    return round(FAMILIAR_MARGIN * float(np.quantile(distances, 0.99)), 3)

@@ -1,0 +1,53 @@
+"""Training embryos as a live system will meet them: part grown, with gaps, and half recorded."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from embryostream.inference.manifest import RecordFields
+from embryostream.inference.tokens import TOKEN_HOURS, Question, history_frames
+from embryostream.training.examples import Example
+
+HOURS_PER_QUESTION = 14.0
+EARLY_HOURS = 20.0
+STYLE_SHIFT = 0.7
+
+
+class PrefixSampler:
+    def __init__(
+        self, examples: Sequence[Example], fields: RecordFields, rng: np.random.Generator
+    ) -> None:
+        self._fields, self._rng = fields, rng
+        self._owners = np.unique(fields.owners, return_inverse=True)[1]
+        # Before the first division, embryos differ mostly by their optics and their well.
+        early = [example.vectors[example.hours <= EARLY_HOURS] for example in examples]
+        styles = [vectors.mean(0, dtype=np.float32) for vectors in early if len(vectors)]
+        self._styles = np.array(styles or [np.zeros(examples[0].vectors.shape[1])], np.float32)
+        self._styles -= self._styles.mean(0)
+
+    def sample(self, example: Example) -> Question | None:
+        """Give a damaged copy of an embryo and hours to score it at; None if none were drawn."""
+        rng, hours = self._rng, example.hours
+        # Each hour's chance of being asked ignores the recording's length, which tells its fate.
+        slots = (hours + rng.uniform(0, HOURS_PER_QUESTION)) // HOURS_PER_QUESTION
+        wanted = np.zeros(len(hours), bool)
+        wanted[np.flatnonzero(np.diff(slots, prepend=-1))] = True
+
+        kept = wanted.copy()
+        kept[history_frames(hours, TOKEN_HOURS * 6 ** rng.random())] = True
+        kept &= wanted | (rng.random(len(hours)) > rng.choice([0, 0.15, 0.6]))
+        if rng.random() < 0.15:  # An outage.
+            start = rng.uniform(0, 120)
+            kept &= (hours < start) | (hours > start + rng.uniform(4, 36))
+        if rng.random() < 0.15:  # A recording that starts late.
+            kept &= hours > rng.uniform(0, 120)
+        asked = np.flatnonzero(wanted[kept])
+        if not len(asked):
+            return None
+
+        style = rng.normal(0, STYLE_SHIFT) * self._styles[rng.integers(len(self._styles))]
+        vectors = (example.vectors[kept] + style).astype(np.float16)
+        present = rng.random(self._owners.max() + 1) > (1 if rng.random() < 0.08 else 0.1)
+        present[0] = True
+        record = self._fields.encode(example.record) * present[self._owners]
+        return Question(vectors, hours[kept], record, asked)

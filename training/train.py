@@ -1,0 +1,136 @@
+"""From embryos and outcomes to a calibrated bundle."""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+
+import numpy as np
+import torch
+from sklearn.metrics import roc_auc_score
+
+from embryostream.inference.bundle import Bundle, Ensemble
+from embryostream.inference.culture_time import MAX_HOURS
+from embryostream.inference.encoder import EMBEDDING_WIDTH, ENCODER
+from embryostream.inference.manifest import Architecture, Manifest
+from embryostream.inference.preprocess import PREPROCESSING
+from embryostream.schemas.errors import InputError
+from embryostream.training.calibrate import calibrate
+from embryostream.training.examples import Example, by_patient, deal
+from embryostream.training.fit import Recipe, fit_member
+from embryostream.training.inputs import familiar_distance, learn_frames, record_fields
+
+FEWEST_OF_EACH_OUTCOME = 5
+FEWEST_EMBRYOS_AT_AN_HOUR = 10
+TEST_SHARE = 10
+"""One patient in this many is kept from every member, to measure the bundle on."""
+
+
+def check_enough(labels: Iterable[float | None]) -> None:
+    known = [label for label in labels if label is not None]
+    births, failures = len(known) - known.count(0), known.count(0)
+    if min(births, failures) < FEWEST_OF_EACH_OUTCOME:
+        raise InputError(
+            f"Too few outcomes: {births} embryos with frames led to a birth and {failures} did "
+            f"not, and {FEWEST_OF_EACH_OUTCOME} of each is the least. Check that embryo_id reads "
+            "<dish>-<well>, or add cycles."
+        )
+
+
+def train(
+    examples: Sequence[Example], recipe: Recipe, progress: Callable[[int, int, float], None]
+) -> Bundle:
+    """`progress` is told the member, its epoch and its loss on held-out patients."""
+    check_enough(example.label for example in examples)
+    patients = by_patient(examples)
+    if sum(bool(_labelled(group)) for group in patients) <= recipe.members + 1:
+        raise InputError(
+            f"Too few patients with outcomes for {recipe.members} members. Add cycles."
+        )
+    rng = np.random.default_rng(recipe.seed)
+    torch.manual_seed(recipe.seed)
+    *rest, test = map(_joined, deal(patients, min(TEST_SHARE, len(patients)), rng))
+    fitted = _joined(rest)
+    folds = [_joined(hand) for hand in deal(by_patient(fitted), recipe.members, rng)]
+
+    fields = record_fields(fitted)
+    shape = Architecture(frame_width=EMBEDDING_WIDTH, record_width=len(fields.owners))
+    ensemble = Ensemble(shape, recipe.members)
+    learn_frames(ensemble, fitted)
+    calibrations, epochs = [], []
+    for member, held_out in enumerate(folds):
+        others = _labelled(_joined(fold for fold in folds if fold is not held_out))
+        report = partial(progress, member + 1)
+        epochs.append(
+            fit_member(ensemble, member, fields, others, _labelled(held_out), recipe, report)
+        )
+        calibrations.append(calibrate(ensemble, member, fields, held_out))
+
+    first_hour, last_hour = _hours_covered(_labelled(fitted))
+    manifest = Manifest(
+        basis="simulation" if any(example.simulated for example in examples) else "clinical",
+        encoder=ENCODER,
+        preprocessing=PREPROCESSING,
+        architecture=shape,
+        record_fields=fields,
+        first_hour=first_hour,
+        last_hour=last_hour,
+        calibration=tuple(calibrations),
+        familiar_distance=familiar_distance(ensemble, test),
+        trained_on={
+            "cycles": len({example.cycle_id for example in fitted}),
+            "embryos_labelled": len(_labelled(fitted)),
+            "embryos_transferred": sum(example.transferred for example in fitted),
+            "embryos_with_assumed_hours": sum(example.hours_assumed for example in fitted),
+            "births": round(sum(example.label or 0 for example in fitted), 1),
+            "frames": sum(len(example.hours) for example in fitted),
+            "labels": "transferred only"
+            if recipe.transferred_only
+            else "transferred and nonviable",
+            "loss": recipe.loss,
+            "epochs": " ".join(map(str, epochs)),
+            "seed": recipe.seed,
+        },
+        measured={},
+    )
+    measured = _measure(Bundle(manifest, ensemble), _labelled(test))
+    return Bundle(manifest.model_copy(update={"measured": measured}), ensemble)
+
+
+def _labelled(examples: Iterable[Example]) -> list[Example]:
+    return [example for example in examples if example.label is not None]
+
+
+def _joined(groups: Iterable[list[Example]]) -> list[Example]:
+    return [example for group in groups for example in group]
+
+
+def _hours_covered(examples: Sequence[Example]) -> tuple[float, float]:
+    """A bundle scores only at hours that enough of its embryos reached, out to a multiple of 6."""
+    rank = min(FEWEST_EMBRYOS_AT_AN_HOUR, len(examples)) - 1
+    first = sorted(example.hours[0] for example in examples)[rank]
+    last = sorted((example.hours[-1] for example in examples), reverse=True)[rank]
+    return 6 * float(np.floor(first / 6)), min(6 * float(np.ceil(last / 6)), MAX_HOURS)
+
+
+def _measure(bundle: Bundle, test: Sequence[Example]) -> dict[str, int | float | None]:
+    """Judge the last score of embryos whose patients no member has seen."""
+    fields = bundle.manifest.record_fields
+    questions = [example.question(fields, np.array([len(example.hours) - 1])) for example in test]
+    scores = np.array([answer[0, 0] for answer in bundle.predict(questions)])
+    labels = np.array([example.label for example in test])
+    transferred = np.array([example.transferred for example in test], bool)
+
+    def auc(chosen: slice | np.ndarray) -> float | None:
+        born = labels[chosen] > 0
+        return round(roc_auc_score(born, scores[chosen]), 3) if len(set(born)) == 2 else None
+
+    def mean(values: np.ndarray) -> float | None:
+        return round(float(values[transferred].mean()), 3) if transferred.any() else None
+
+    return {
+        "embryos_transferred": int(transferred.sum()),
+        "auc_transferred": auc(transferred),
+        "mean_score_transferred": mean(scores),
+        "birth_rate_transferred": mean(labels),
+        "embryos_with_discards": len(test),
+        "auc_with_discards": auc(slice(None)),
+    }
