@@ -46,6 +46,8 @@ class Appearance:
     darkness: float
     mottling: float
     turbidity: float  # how much its cells hide those behind them
+    refraction: float  # optical thickness of a cell over its radius
+    spread: float  # how far its blastomeres flatten and widen
     litter: float  # granules under the zona
     focal_height: float  # in zona radii above the equator
     depth_of_field: float
@@ -65,27 +67,29 @@ class Appearance:
 def appearance_of(seed: int, instrument: Instrument) -> Appearance:
     rng = np.random.default_rng([seed, Stream.APPEARANCE])
     optics = draw_optics(rng, instrument)
-    egg_radius = rng.normal(90, 3) * optics.zoom
+    egg_radius = rng.normal(91, 3) * optics.zoom
     return Appearance(
         seed=seed,
         optics=optics,
         well_centre=(rng.normal(SCENE / 2, 12), rng.normal(SCENE / 2, 14)),
-        well_radius=rng.uniform(196, 214) * optics.zoom,
+        well_radius=rng.uniform(198, 218) * math.sqrt(optics.zoom),
         offset=min(1.0, rng.uniform(0.1, 1.25)),
         bearing=rng.uniform(0, math.tau),
         egg_radius=egg_radius,
         zona_radius=egg_radius * rng.uniform(1.04, 1.18),
         zona_width=rng.uniform(20, 33) * optics.zoom,
-        zona_density=log_uniform(rng, 0.09, 0.24),
-        zona_grain=log_uniform(rng, 0.3, 0.75),
+        zona_density=log_uniform(rng, 0.1, 0.3),
+        zona_grain=log_uniform(rng, 0.35, 0.95),
         oval=1 + abs(rng.normal(0, 0.03)),
         oval_angle=rng.uniform(0, math.tau),
-        darkness=rng.uniform(0.0, 0.24),
-        mottling=log_uniform(rng, 0.6, 1.6),
+        darkness=rng.uniform(-0.04, 0.2),
+        mottling=log_uniform(rng, 0.5, 1.6),
         turbidity=rng.uniform(0.4, 1.6),
-        litter=log_uniform(rng, 0.02, 0.22),
+        refraction=rng.uniform(0.7, 1.2),
+        spread=rng.uniform(1.0, 1.12),
+        litter=log_uniform(rng, 0.03, 0.26),
         focal_height=rng.normal(0, 0.18),
-        depth_of_field=rng.uniform(0.2, 0.5),
-        compaction=rng.uniform(0.5, 0.9),
+        depth_of_field=rng.uniform(0.15, 0.5),
+        compaction=rng.uniform(0.35, 0.9),
         phase=rng.uniform(0, math.tau),
     )

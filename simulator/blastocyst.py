@@ -128,7 +128,7 @@ def _face_cells(
         angle = index * _GOLDEN_ANGLE + lumps + _mass_bearing(look, hours)
         angle += 0.06 * math.sin(hours / 1.5 + index)
         length = size * (0.75 + 0.6 * wide)
-        layer = focus_at(look, height * (1 if index % 2 else -1) * (0.75 + 0.6 * stretched))
+        layer = focus_at(look, height * (1 if index % 2 else -1) * (0.8 + 0.6 * stretched))
         bodies.append(
             Body(
                 out * radius * math.cos(angle),
@@ -137,7 +137,7 @@ def _face_cells(
                 length * (0.4 + 0.55 * height),
                 angle + math.pi / 2,
                 thickness=(19 - 7 * stretched) * (0.3 + 1.3 * deep**2) * look.mottling**0.5,
-                membrane=0.6,
+                membrane=0.45,
                 focus=layer,
                 outline=OUTLINES - 1 - index % 20,
                 confined=True,

@@ -32,6 +32,7 @@ class Body(NamedTuple):
     outline: int = 0
     confined: bool = False  # whether it flattens against the canvas's wall
     clear: bool = False  # fluid within, so that only its membrane can be in focus
+    opacity: float = 0.0  # how far it displaces and hides what was drawn before it
 
 
 def depth_field(body: Body, left: float, top: float, columns: int, rows: int) -> Plane:
@@ -68,10 +69,11 @@ class Projection(NamedTuple):
 class Canvas:
     """Optical thickness and membranes, summed at three distances from the focal plane."""
 
-    def __init__(self, reach: int, wall: Plane | None = None) -> None:
+    def __init__(self, reach: int, wall: Plane | None = None, ripple: Plane | None = None) -> None:
         self.reach = reach
         self.side = 2 * reach
         self._wall = wall  # distance inside the zona, in pixels
+        self._ripple = ripple  # how far membranes stray from a smooth curve, in pixels
         self._thickness = np.zeros((3, self.side, self.side), np.float32)
         self._membranes = np.zeros((3, self.side, self.side), np.float32)
 
@@ -87,6 +89,8 @@ class Canvas:
             return None
         window = slice(top, bottom), slice(left, right)
         field = depth_field(body, left - self.reach, top - self.reach, right - left, bottom - top)
+        if body.confined and self._ripple is not None:
+            field = cv2.scaleAdd(self._ripple[window], 2 / max(body.width, 25), field)
         if body.confined and self._wall is not None:
             field = cv2.min(field, self._wall[window] * np.float32(2.6 / body.width))
         return window, field
@@ -95,11 +99,14 @@ class Canvas:
         if (footprint := self.footprint(body)) is None:
             return
         window, field = footprint
+        height = dome(field)
+        if body.opacity:
+            self._thickness[:, window[0], window[1]] *= 1 - body.opacity * height
         thickness = self._thickness[FAR if body.clear else body.focus][window]
-        cv2.scaleAdd(dome(field), body.thickness, thickness, dst=thickness)
+        cv2.scaleAdd(height, body.thickness, thickness, dst=thickness)
         if body.membrane:
             # Near the edge, field times half the radius is the distance from it in pixels.
-            steepness = (body.length + 3 * body.width) / 13
+            steepness = (body.length + 3 * body.width) / 16
             line = np.abs(field)
             line *= -steepness * body.membrane
             line += body.membrane
@@ -116,7 +123,7 @@ class Canvas:
 def _defocus(layers: Plane) -> Plane:
     far = cv2.blur(layers[FAR], (7, 7))
     far += layers[NEAR]
-    return cv2.GaussianBlur(far, (7, 7), 1.8)
+    return np.asarray(cv2.GaussianBlur(far, (7, 7), 1.8))
 
 
 def transmission(thickness: Plane, shade: Plane, optics: Optics) -> Plane:
@@ -124,14 +131,17 @@ def transmission(thickness: Plane, shade: Plane, optics: Optics) -> Plane:
     across = cv2.Sobel(thickness, cv2.CV_32F, 1, 0, scale=1 / 8)
     down = cv2.Sobel(thickness, cv2.CV_32F, 0, 1, scale=1 / 8)
     towards = math.cos(optics.light_angle), math.sin(optics.light_angle)
-    gain = 0.7 * optics.relief
+    gain = 0.8 * optics.relief
     slope = cv2.addWeighted(across, gain * towards[0], down, gain * towards[1], 0)
+    # A slit of finite width renders broad slopes more weakly than local ones.
+    covered = np.tanh(thickness * (1 / 30))
+    slope = cv2.scaleAdd(cv2.blur(slope, (45, 45)) * covered, -optics.flattening, slope)
     # The modulator passes or blocks a ray outright beyond some tilt, and steep edges throw it
     # out of the objective whichever way they face.
-    density = np.tanh(slope)
     steepness = across * across
     steepness += down * down
-    density = cv2.addWeighted(density, 0.85, np.tanh(steepness * 0.08), -0.5, 0)
+    lost = cv2.blur(np.tanh(steepness * (0.24 - 0.19 * covered)), (3, 3))
+    density: Plane = cv2.addWeighted(np.tanh(slope), 0.8, lost, -optics.edge_loss, 0)
     density -= shade
     density *= optics.gamma
-    return cv2.GaussianBlur(cv2.exp(density), (5, 5), optics.blur)
+    return np.asarray(cv2.GaussianBlur(cv2.exp(density), (5, 5), optics.blur))

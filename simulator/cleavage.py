@@ -41,22 +41,24 @@ def blastomeres(life: Development, look: Appearance, hours: float) -> list[Body]
     bodies = []
     for (x, y, z, radius), (stretch, twist, lumps) in zip(cells.tolist(), traits, strict=False):
         # Two cells lie flattened against each other; later ones turn any way.
-        oval = 1 + stretch * (0.04 if count == 1 else 0.14) + 0.08 * (count == 2)
+        oval = 1 + stretch * (0.04 if count == 1 else 0.14) + 0.04 * (count == 2)
         angle = math.atan2(y, x) + math.pi / 2 + (twist - 0.5) * (0.3 if count == 2 else 2.5)
-        roughness = 0.3 + 0.6 * decay(life, hours) if count == 1 else 0.99
-        radius *= shrink * (1 + 0.1 * packed)
+        roughness = 0.3 + 0.6 * decay(life, hours) if count == 1 else 0.6 + 0.39 * packed
+        thickness = radius * look.refraction * (1 - 0.65 * merged)
+        radius *= shrink * (1 + 0.06 * packed) * (look.spread if count > 1 else 1)
         bodies.append(
             Body(
-                x * (1 - 0.17 * packed),
-                y * (1 - 0.17 * packed),
+                x * (1 - 0.13 * packed),
+                y * (1 - 0.13 * packed),
                 radius * oval,
                 radius / oval,
                 angle,
-                thickness=radius * (1 - 0.75 * merged),
+                thickness=thickness,
                 membrane=1 - merged,
                 focus=SHARP if count < 3 else focus_at(look, z / look.zona_radius),
                 outline=int(lumps * roughness * OUTLINES),
                 confined=True,
+                opacity=0.3 * look.turbidity * (1 - merged) * (count > 1),
             )
         )
     return bodies
@@ -67,10 +69,10 @@ def compacted_mass(life: Development, look: Appearance, hours: float) -> list[Bo
     merged = look.compaction * compaction(life, hours)
     if not merged:
         return []
-    radius = 0.97 * look.egg_radius * math.cbrt(1 - life.fragmentation)
+    radius = 0.95 * look.egg_radius * math.cbrt(1 - life.fragmentation)
     angle = look.phase + 0.5 * look.sway(hours, 30)
     lumps = OUTLINES - 1 - look.seed % 12
-    thickness = 0.75 * merged * radius
+    thickness = 0.65 * merged * radius * look.refraction
     return [Body(0, 0, radius * 1.04, radius, angle, thickness, merged, SHARP, lumps, True)]
 
 
@@ -119,6 +121,7 @@ def fragments(life: Development, look: Appearance, hours: float, wall: float) ->
     share = life.fragmentation * shed + 0.12 * decay(life, hours) * (hours > t2)
     polar_bodies = 2 if life.pronuclei and hours > 3 else 1
     count = min(_MOST_FRAGMENTS, polar_bodies + round(130 * share))
+    scatter = rng.uniform(0.7, 2.2)
     clumps = rng.uniform(0, math.tau, 3) + 0.45 * look.sway(hours, 70)
     bodies = []
     for index, (side, inward, size, height) in enumerate(rng.random((count, 4)).tolist()):
@@ -126,8 +129,8 @@ def fragments(life: Development, look: Appearance, hours: float, wall: float) ->
             radius, angle = 8 + 5 * size, clumps[0] + 0.3 * index + 0.2 * side
             distance = wall - 0.7 * radius
         else:
-            radius = 3.5 + 11 * size**2.5
-            angle = clumps[index % 5 % 3] + (side - 0.5) * 1.4 + 0.05 * math.sin(hours + index)
+            radius = 4 + 10 * size**2 + 14 * size**16
+            angle = clumps[index % 5 % 3] + (side - 0.5) * scatter + 0.05 * math.sin(hours + index)
             # The cavity presses fragments against the zona.
             depth = 0.8 * (1 - ramp(hours, life.t_sb, life.t_sb + 8))
             distance = (wall - radius) * (1 - depth * inward**2)
@@ -139,8 +142,8 @@ def fragments(life: Development, look: Appearance, hours: float, wall: float) ->
                 radius * 0.9,
                 angle + math.pi / 2,
                 thickness=0.9 * radius,
-                membrane=0.6,
-                focus=SHARP if height < 0.65 else NEAR,
+                membrane=0.45,
+                focus=SHARP if height < 0.55 else NEAR,
                 outline=int(side * 997),
                 confined=True,
             )

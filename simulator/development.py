@@ -84,7 +84,7 @@ def draw_development(
     quality = 0.45 * vigour + 0.89 * rng.normal()
     cleavage = _draw_cleavage(rng, quality, pronuclei)
     fragmentation = min(0.55, 0.085 * math.exp(0.6 * rng.normal() - 0.55 * quality))
-    slowness = math.exp(0.04 * pace + 0.045 * rng.normal() - 0.025 * quality)
+    slowness = math.exp(0.05 * pace + 0.03 * rng.normal() - 0.025 * quality)
 
     def span(median: float, spread: float) -> float:
         return median * slowness * math.exp(spread * rng.normal())
@@ -98,12 +98,12 @@ def draw_development(
     t5 = t4 + span(11.3, 0.25)
     t8 = t5 + span(5.8, 0.65)
     t9 = max(t8 + 2, t5 + span(20, 0.25))
-    t_m = max(t9 + 5, t5 + span(38, 0.13))
+    t_m = max(t9 + 5, t5 + span(38.8, 0.12))
     t_sb = t_m + span(9.2, 0.35)
     # A few embryos dawdle and become blastocysts only on day 6 or 7.
     delay = rng.uniform(8, 32) if rng.random() < expit(-3.3 - 0.7 * quality) else 0.0
     t_sb += delay / 2
-    t_b = t_sb + span(8.3, 0.3) + delay / 2
+    t_b = t_sb + span(8.5, 0.25) + delay / 2
     t_eb = t_b + span(5.2, 0.35)
     later = np.sort(rng.uniform(t9, t_m + 4, MOST_CELLS - 9))
     middle = np.sort(rng.uniform(t5, t8, 2))

@@ -24,7 +24,7 @@ class Outcome:
 def culture_hours(embryos: Sequence[Development]) -> float:
     """End culture on day 5, or on day 6 or 7 while a usable embryo is still on its way."""
     slowest = max((embryo.t_b for embryo in embryos if embryo.usable), default=0.0)
-    return 120.0 if slowest <= 119 else 144.0 if slowest <= 132 else 168.0
+    return 120.0 if slowest <= 120 else 144.0 if slowest <= 131 else 168.0
 
 
 def decide_fates(

@@ -25,6 +25,8 @@ class Optics:
     exposure: float
     zoom: float
     relief: float  # strength of the Hoffman shading
+    flattening: float  # the share of broad shading that is lost
+    edge_loss: float  # darkness of steep edges
     gamma: float
     outline: float  # darkness of membranes in focus
     lensing: float  # how much light a cell out of focus gathers
@@ -52,13 +54,15 @@ def draw_optics(rng: np.random.Generator, instrument: Instrument) -> Optics:
     return Optics(
         light_angle=instrument.light_angle + rng.normal(0, 0.12),
         exposure=min(205, instrument.exposure * log_uniform(rng, 0.85, 1.18)),
-        zoom=rng.uniform(0.93, 1.07) * (1.08 if instrument.size > SCENE else 1),
-        relief=log_uniform(rng, 0.55, 1.35),
+        zoom=rng.uniform(0.93, 1.14) * (1.06 if instrument.size > SCENE else 1),
+        relief=log_uniform(rng, 0.65, 1.4),
+        flattening=rng.uniform(0.1, 0.75),
+        edge_loss=rng.uniform(0.3, 0.9),
         gamma=log_uniform(rng, 0.8, 1.25),
-        outline=log_uniform(rng, 0.6, 1.5),
-        lensing=rng.uniform(0.05, 0.45),
-        grain=log_uniform(rng, 0.6, 1.5),
-        blur=log_uniform(rng, 0.5, 1.05),
+        outline=log_uniform(rng, 0.5, 1.4),
+        lensing=rng.uniform(0.1, 0.5),
+        grain=log_uniform(rng, 0.7, 1.8),
+        blur=log_uniform(rng, 0.55, 1.25),
         noise=log_uniform(rng, 0.4, 1.6) * math.sqrt(instrument.exposure / 120),
         jpeg_quality=int(rng.integers(70, 93)),
     )

@@ -7,11 +7,11 @@ import numpy as np
 import simplejpeg
 
 from embryostream.simulator.appearance import Appearance, Stream, appearance_of
-from embryostream.simulator.canvas import Body, Canvas
+from embryostream.simulator.canvas import Body
 from embryostream.simulator.cohort import Embryo
 from embryostream.simulator.optics import SCENE
 from embryostream.simulator.scene import Scene, compose, light_through
-from embryostream.simulator.textures import Plane, noise_patch
+from embryostream.simulator.textures import Plane, add_sensor_noise
 from embryostream.simulator.well import distance_outside, empty_well, overlap
 
 OUTSIDE_WELL, IN_WELL, ZONA, INSIDE_ZONA = range(4)
@@ -43,9 +43,7 @@ def render(embryo: Embryo, hours: float, size: int | None = None) -> Plane:
 
     rng = look.rng(Stream.FRAME, round(hours * 3600), 1)
     lamp = rng.normal(1, 0.012) * (0.06 if fault == "dark" else 1)
-    noise = noise_patch(0, size, rng.random(), rng.random())
-    exposed = cv2.addWeighted(frame.astype(np.float32), lamp, noise, look.optics.noise, 0)
-    frame = cv2.convertScaleAbs(exposed)
+    frame = add_sensor_noise(rng, frame, lamp, look.optics.noise)
     if embryo.instrument.captions:
         _caption(frame, f"Well {embryo.well}", right=False)
         _caption(frame, f"{hours:.1f} h", right=True)
@@ -65,9 +63,9 @@ def render_masks(embryo: Embryo, hours: float, size: int | None = None) -> Masks
     cells, pronuclei = np.zeros_like(zona), np.zeros_like(zona)
     if hours <= embryo.removed_at:
         scene = compose(embryo.development, look, hours)
-        window, within = overlap(zona, scene.centre, scene.radius_squared < 1)
+        window, within = overlap(zona, scene.centre, scene.zona.within)
         zona[window][within] = ZONA
-        zona[window][overlap(zona, scene.centre, scene.wall > 0)[1]] = INSIDE_ZONA
+        zona[window][overlap(zona, scene.centre, scene.zona.wall > 0)[1]] = INSIDE_ZONA
         zona[_instances(scene, scene.hatched[:1]) > 0] = INSIDE_ZONA
         cells = _instances(scene, scene.cells if len(scene.cells) <= 8 else [])
         pronuclei = _instances(scene, scene.pronuclei)
@@ -77,7 +75,7 @@ def render_masks(embryo: Embryo, hours: float, size: int | None = None) -> Masks
 
 
 def _instances(scene: Scene, bodies: list[Body]) -> Plane:
-    canvas = Canvas(scene.reach, scene.wall)
+    canvas = scene.blank_canvas()
     bits = np.zeros((canvas.side, canvas.side), np.uint8)
     for index, body in enumerate(bodies):
         if footprint := canvas.footprint(body):

@@ -9,9 +9,10 @@ import numpy as np
 
 from embryostream.simulator import blastocyst, cleavage
 from embryostream.simulator.appearance import Appearance, Stream
-from embryostream.simulator.canvas import NEAR, SHARP, Body, Canvas, depth_field, dome, transmission
+from embryostream.simulator.canvas import NEAR, SHARP, Body, Canvas, dome, transmission
 from embryostream.simulator.development import Development
 from embryostream.simulator.textures import Plane, noise_patch, ramp, relief_patch
+from embryostream.simulator.zona import Zona, draw_zona
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Scene:
     hatched: list[Body]
     bodies: list[Body]  # those three and everything else
     coarseness: float  # of the cytoplasm's texture
+    unevenness: float  # of the membranes, in pixels
 
     @cached_property
     def reach(self) -> int:
@@ -34,17 +36,13 @@ class Scene:
         return 4 * math.ceil(max([self.outer_radius * self.look.oval + 10, *beyond]) / 4)
 
     @cached_property
-    def radius_squared(self) -> Plane:
-        """Give each pixel's squared distance from the centre, in outer radii of the zona."""
-        radius, look = self.outer_radius, self.look
-        zona = Body(0, 0, radius * look.oval, radius / look.oval, look.oval_angle, 0)
-        zona = zona._replace(outline=look.seed % 5)
-        return 1 - depth_field(zona, -self.reach, -self.reach, 2 * self.reach, 2 * self.reach)
+    def zona(self) -> Zona:
+        return draw_zona(self.look, self.inner_radius, self.outer_radius, self.reach)
 
-    @cached_property
-    def wall(self) -> Plane:
-        """Give each pixel's distance inside the zona's inner face."""
-        return self.inner_radius - self.outer_radius * cv2.sqrt(self.radius_squared)
+    def blank_canvas(self) -> Canvas:
+        drift = 0.01 * self.look.sway(self.hours, 19)
+        ripple = noise_patch(5.5, 2 * self.reach, 0.1 + self.look.phase / 8, 0.5 + drift)
+        return Canvas(self.reach, self.zona.wall, ripple * self.unevenness)
 
 
 def compose(life: Development, look: Appearance, hours: float) -> Scene:
@@ -56,18 +54,20 @@ def compose(life: Development, look: Appearance, hours: float) -> Scene:
     handed_over = ramp(formed, 0, 0.75)
     cells: list[Body] = []
     pronuclei: list[Body] = []
-    bodies = cleavage.fragments(life, look, hours, inner)
-    bodies = _faded(bodies, 1 - 0.7 * ramp(swollen, 1.04, 1.25))
+    bodies: list[Body] = []
     if handed_over < 1:
         cells = cleavage.blastomeres(life, look, hours)
         pronuclei = cleavage.pronuclei(life, look, hours, cells[0])
         nuclei = pronuclei + cleavage.nuclei(life, hours, cells)
-        early = cells + nuclei + cleavage.nucleoli(look, nuclei)
+        early = sorted(cells, key=lambda cell: -cell.focus) + nuclei
+        early += cleavage.nucleoli(look, nuclei)
         early += cleavage.compacted_mass(life, look, hours) + cleavage.inclusions(life, look, hours)
         bodies += _faded(early, 1 - handed_over)
     if hours >= life.t_sb:
         bodies += _faded(blastocyst.blastocyst(life, look, hours, inner), handed_over)
         bodies += blastocyst.cavity(life, look, hours)
+    pressed = 0.7 * ramp(swollen, 1.04, 1.25)
+    bodies += _faded(cleavage.fragments(life, look, hours, inner), 1 - pressed)
     hatched = blastocyst.hatched(life, look, hours, outer)
     crowding = ramp(life.cells(hours), 1, 12) + 0.4 * cleavage.compaction(life, hours)
     return Scene(
@@ -80,14 +80,15 @@ def compose(life: Development, look: Appearance, hours: float) -> Scene:
         pronuclei=pronuclei,
         hatched=hatched,
         bodies=bodies + hatched + _corona(look, outer),
-        coarseness=look.mottling * (0.3 + 0.7 * crowding + 0.3 * cleavage.decay(life, hours)),
+        unevenness=0.25 + look.mottling * (0.4 * crowding + 0.5 * cleavage.decay(life, hours)),
+        coarseness=look.mottling * (0.55 + 0.4 * crowding + 0.3 * cleavage.decay(life, hours)),
     )
 
 
 def light_through(scene: Scene) -> Plane:
     """Give the share of light that passes each pixel of the square around the embryo."""
     look, optics = scene.look, scene.look.optics
-    canvas = Canvas(scene.reach, scene.wall)
+    canvas = scene.blank_canvas()
     for body in scene.bodies:
         canvas.add(body)
     thickness, defocused, granular, membranes = canvas.project()
@@ -107,40 +108,17 @@ def light_through(scene: Scene) -> Plane:
 
     # A membrane in focus is a dark line between bright fringes. It fades where it leaves the
     # focal plane, and where it is seen through other cells.
-    membranes *= np.clip(1 + 0.35 * clouds - (look.turbidity / 150) * thickness, 0.1, 1.5)
+    membranes *= np.clip(1 + 0.35 * clouds - (look.turbidity / 85) * thickness, 0.05, 1.5)
     fringes = cv2.blur(membranes, (7, 7))
-    shade = cv2.addWeighted(membranes, optics.outline, fringes, -0.75 * optics.outline, 0)
-    # Out of focus, a cell is a small lens that gathers light from around it.
-    gathered = np.tanh((defocused - cv2.blur(defocused, (13, 13))) * 0.4)
+    shade: Plane = cv2.addWeighted(membranes, optics.outline, fringes, -0.75 * optics.outline, 0)
+    # A cell is also a small lens that gathers light from around it.
+    gathered = np.tanh((thickness - cv2.blur(thickness, (13, 13))) * 0.3)
     shade = cv2.scaleAdd(gathered, -optics.lensing, shade)
     shade = cv2.scaleAdd(np.tanh(thickness * (1 / 20)), look.darkness, shade)
-    grain = optics.grain * (0.055 + 0.035 * scene.coarseness)
-    shade += cytoplasm * cv2.addWeighted(granules, grain, lumps, 0.05 * scene.coarseness, 0)
+    grain = optics.grain * (0.075 + 0.03 * scene.coarseness)
+    shade += cytoplasm * cv2.addWeighted(granules, grain, lumps, 0.06 * scene.coarseness, 0)
 
-    zona_thickness, zona_shade = _zona(scene)
-    return transmission(thickness + zona_thickness, shade + zona_shade, optics)
-
-
-def _zona(scene: Scene) -> tuple[Plane, Plane]:
-    """Give the thickness and the shade of the zona, and of the granules that lie under it."""
-    look, side = scene.look, 2 * scene.reach
-    patches = noise_patch(5.5, side, look.phase * 3, look.phase * 5)
-    # The zona frays outwards, so its outer face bends little light and its inner face more.
-    fray = noise_patch(0.9, side, look.phase * 5, look.phase * 3)
-    outer = dome(cv2.addWeighted(scene.radius_squared, -1, fray, 0.004, 1.04))
-    inner = dome((scene.inner_radius / scene.outer_radius) ** 2 - scene.radius_squared)
-    density = look.zona_density * scene.outer_radius
-    thickness = cv2.addWeighted(
-        outer * np.tanh(outer * outer * 4), density, inner, -0.4 * density, 0
-    )
-
-    fibres = relief_patch(0.7, side, look.phase, look.phase * 7, look.optics.light_angle)
-    shade = np.tanh(cv2.addWeighted(outer, 3, inner, -2.8, 0))
-    shade *= 0.1 * look.zona_grain * fibres + 0.2 * look.darkness
-    crumbs = relief_patch(1.5, side, look.phase * 13, look.phase, look.optics.light_angle)
-    under = np.maximum(1 - np.abs(scene.wall - 4) * (1 / 7), 0)
-    shade += under * crumbs * np.maximum(patches + 0.7, 0) * look.litter
-    return thickness, shade
+    return transmission(thickness + scene.zona.thickness, shade + scene.zona.shade, optics)
 
 
 def _faded(bodies: list[Body], weight: float) -> list[Body]:

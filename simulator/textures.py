@@ -15,6 +15,7 @@ OUTLINES = 48
 OUTLINE_PIXELS = 160
 OUTLINE_REACH = 2.0  # half the width of an outline's tile, in radii
 _BANK = 1024
+_LEVELS_PER_SD = 32
 
 
 @cache
@@ -40,6 +41,20 @@ def relief_patch(scale: float, side: int, across: float, down: float, angle: flo
 
 
 @cache
+def _sensor_bank() -> Plane:
+    return np.asarray(np.clip(128.5 + _LEVELS_PER_SD * _noise_bank(0), 0, 255), np.uint8)
+
+
+def add_sensor_noise(rng: np.random.Generator, frame: Plane, gain: float, noise: float) -> Plane:
+    """Scale an 8-bit frame by `gain` and add noise with this standard deviation."""
+    side = len(frame)
+    left, top = rng.integers(_BANK - side + 1, size=2)
+    patch = _sensor_bank()[top : top + side, left : left + side]
+    weight = noise / _LEVELS_PER_SD
+    return cv2.addWeighted(frame, gain, patch, weight, -128 * weight)
+
+
+@cache
 def outline(index: int) -> Plane:
     """Give 1 - r² around a near-circle, which is lumpier the higher its index.
 
@@ -48,8 +63,8 @@ def outline(index: int) -> Plane:
     rng = np.random.default_rng(index)
     y, x = np.meshgrid(*[np.linspace(-OUTLINE_REACH, OUTLINE_REACH, OUTLINE_PIXELS)] * 2)
     angle = np.arctan2(y, x)
-    waves = sum(rng.normal() * np.cos(k * angle + rng.uniform(0, 7)) / k**1.3 for k in range(3, 9))
-    radius = 1 + (0.015 + 0.16 * index / OUTLINES) * waves
+    waves = sum(rng.normal() * np.cos(k * angle + rng.uniform(0, 7)) / k**2 for k in range(3, 9))
+    radius = 1 + (0.03 + 0.36 * index / OUTLINES) * waves
     return np.asarray(1 - (x * x + y * y) / radius**2, np.float32)
 
 

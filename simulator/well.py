@@ -24,7 +24,7 @@ def empty_well(look: Appearance) -> Plane:
         focus = int(rng.choice((SHARP, NEAR, FAR, FAR)))
         dust = Body(0, 0, speck * rng.uniform(1, 2), speck, rng.normal(), speck / 3, 0.5, focus)
         _drop(rng, light, look, Canvas(20), [dust])
-    for _ in range(rng.choice(4, p=(0.62, 0.22, 0.1, 0.06))):
+    for _ in range(rng.choice(4, p=(0.7, 0.18, 0.08, 0.04))):
         _drop(rng, light, look, Canvas(_CLUMP_REACH), _cumulus(rng))
     return cv2.convertScaleAbs(light, alpha=look.optics.exposure)
 
@@ -62,7 +62,7 @@ def _lighting(rng: np.random.Generator, look: Appearance) -> Plane:
     softness = log_uniform(rng, 2, 7)
     off_floor = 0.5 + 0.5 * np.tanh(outside / softness)
 
-    width = log_uniform(rng, 4, 16)
+    width = log_uniform(rng, 6, 20)
     along = np.minimum(np.abs(outside - 0.7 * width) / width, 6)
     glare = np.exp(-along * along) * rng.uniform(1, 2.6)
     glare *= 0.5 + 0.5 * np.tanh(1.8 * (facing + rng.uniform(-0.1, 0.6)))
@@ -96,7 +96,7 @@ def _drop(
     for body in bodies:
         canvas.add(body)
     thickness, _, _, membranes = canvas.project()
-    shade = 0.4 * membranes + rng.uniform(0.02, 0.1) * thickness
+    shade = 0.4 * membranes + log_uniform(rng, 0.005, 0.08) * thickness
     angle, out = rng.uniform(0, math.tau), look.well_radius * rng.random() ** 0.3
     x, y = np.array(look.well_centre) + out * np.array((math.cos(angle), math.sin(angle)))
     centre = int(np.clip(x, 0, SCENE)), int(np.clip(y, 0, SCENE))

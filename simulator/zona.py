@@ -1,0 +1,48 @@
+"""The zona pellucida: the shell that the cells press against."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import cv2
+import numpy as np
+
+from embryostream.simulator.appearance import Appearance
+from embryostream.simulator.canvas import Body, depth_field, dome
+from embryostream.simulator.textures import Plane, noise_patch, relief_patch
+
+
+@dataclass(frozen=True)
+class Zona:
+    """Planes over the square around the embryo. They are shared: never write to them."""
+
+    within: Plane  # whether a pixel lies inside the outer face
+    wall: Plane  # distance inside the inner face
+    thickness: Plane
+    shade: Plane  # of its fibres, and of the granules that lie under it
+
+
+@lru_cache(maxsize=32)
+def draw_zona(look: Appearance, inner_radius: float, outer_radius: float, reach: int) -> Zona:
+    side, light = 2 * reach, look.optics.light_angle
+    axes = outer_radius * look.oval, outer_radius / look.oval
+    shell = Body(0, 0, *axes, look.oval_angle, 0, outline=look.seed % 5)
+    radius_squared = 1 - depth_field(shell, -reach, -reach, side, side)
+    wall = inner_radius - outer_radius * cv2.sqrt(radius_squared)
+
+    # The zona frays outwards, so its outer face bends little light and its inner face more.
+    fray = noise_patch(0.9, side, look.phase * 5, look.phase * 3)
+    outer = dome(cv2.addWeighted(radius_squared, -1, fray, 0.004, 1.04))
+    inner = dome((inner_radius / outer_radius) ** 2 - radius_squared)
+    density = look.zona_density * outer_radius
+    softened = outer * np.tanh(outer * outer * 4)
+    thickness = cv2.addWeighted(softened, density, inner, -0.5 * density, 0)
+
+    fibres = relief_patch(0.7, side, look.phase, look.phase * 7, light)
+    shade = np.tanh(cv2.addWeighted(outer, 3, inner, -2.8, 0))
+    shade *= 0.1 * look.zona_grain * fibres + 0.2 * look.darkness
+    crumbs = relief_patch(1.5, side, look.phase * 13, look.phase, light)
+    patches = noise_patch(14, side, look.phase * 3, look.phase * 5)
+    under = np.maximum(1 - np.abs(wall - 6) * (1 / 10), 0)
+    shade += under * crumbs * np.maximum(patches + 0.9, 0) * look.litter
+    shade += np.tanh(wall) * np.exp(np.maximum(-0.4 * np.abs(wall), -20)) * (-1.5 * look.litter)
+    return Zona(radius_squared < 1, wall, thickness, shade)
