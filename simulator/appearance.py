@@ -47,6 +47,7 @@ class Appearance:
     mottling: float
     turbidity: float  # how much its cells hide those behind them
     refraction: float  # optical thickness of a cell over its radius
+    squeeze: float  # how far its blastomeres abut rather than overlap
     spread: float  # how far its blastomeres flatten and widen
     litter: float  # granules under the zona
     focal_height: float  # in zona radii above the equator
@@ -84,9 +85,10 @@ def appearance_of(seed: int, instrument: Instrument) -> Appearance:
         oval_angle=rng.uniform(0, math.tau),
         darkness=rng.uniform(-0.04, 0.2),
         mottling=log_uniform(rng, 0.5, 1.6),
-        turbidity=rng.uniform(0.4, 1.6),
-        refraction=rng.uniform(0.7, 1.2),
-        spread=rng.uniform(1.0, 1.12),
+        turbidity=log_uniform(rng, 0.35, 2.2),
+        refraction=rng.uniform(0.75, 1.3),
+        squeeze=min(1.0, rng.uniform(0.1, 1.3)),
+        spread=rng.uniform(0.97, 1.12),
         litter=log_uniform(rng, 0.03, 0.26),
         focal_height=rng.normal(0, 0.18),
         depth_of_field=rng.uniform(0.15, 0.5),

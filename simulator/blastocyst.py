@@ -87,7 +87,7 @@ def _rim_cells(
     life: Development, look: Appearance, hours: float, radius: float, stretched: float
 ) -> list[Body]:
     """Give the trophectoderm cut by the focal plane: a ring of lens-shaped cells."""
-    count = round((7 + 6 * life.te) * (1 + 0.75 * stretched))
+    count = round((6 + 6 * life.te) * (1 + 0.75 * stretched))
     depth = 21 - 10 * stretched
     uneven = 1.2 - 0.7 * life.te
     traits = look.rng(Stream.TROPHECTODERM).random((count, 4)).tolist()
@@ -106,6 +106,7 @@ def _rim_cells(
                 angle + math.pi / 2,
                 thickness=(8 + width) * (0.7 + 0.6 * deep),
                 membrane=0.85,
+                squeeze=look.squeeze,
                 focus=SHARP if lumps < 0.85 else NEAR,
                 outline=int(lumps * 997),
                 confined=True,
@@ -150,11 +151,11 @@ def _inner_mass(
     life: Development, look: Appearance, hours: float, radius: float, stretched: float
 ) -> list[Body]:
     rng = look.rng(Stream.INNER_MASS)
-    size = (22 + 26 * life.icm) * (1.15 - 0.15 * stretched) * look.optics.zoom
+    size = (22 + 28 * life.icm) * (1.25 - 0.25 * stretched) * look.optics.zoom
     angle = _mass_bearing(look, hours)
     out = (radius - 0.75 * size) * min(1, rng.uniform(0.3, 1.8))
     x, y = out * math.cos(angle), out * math.sin(angle)
-    layer = SHARP if out > 0.45 * radius else NEAR
+    layer = SHARP if out > 0.35 * radius else NEAR
     solid = 0.15 + 0.45 * life.icm
     bodies = [Body(x, y, 0.85 * size, 1.2 * size, angle, solid * size, solid, layer, 40, True)]
     scatter = size * (1.25 - 0.5 * life.icm)
@@ -163,5 +164,5 @@ def _inner_mass(
         centre = x + distance * math.cos(turn), y + distance * math.sin(turn)
         cell = 9 + 6 * wide
         focus = min(FAR, layer + index % 2)
-        bodies.append(Body(*centre, cell * 1.15, cell, turn, 0.9 * cell, 0.4, focus, index, True))
+        bodies.append(Body(*centre, cell * 1.15, cell, turn, 0.7 * cell, 0.4, focus, index, True))
     return bodies

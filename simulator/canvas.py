@@ -32,7 +32,7 @@ class Body(NamedTuple):
     outline: int = 0
     confined: bool = False  # whether it flattens against the canvas's wall
     clear: bool = False  # fluid within, so that only its membrane can be in focus
-    opacity: float = 0.0  # how far it displaces and hides what was drawn before it
+    squeeze: float = 0.0  # 0 lies over its neighbours in the layer, 1 only abuts them
 
 
 def depth_field(body: Body, left: float, top: float, columns: int, rows: int) -> Plane:
@@ -99,11 +99,13 @@ class Canvas:
         if (footprint := self.footprint(body)) is None:
             return
         window, field = footprint
-        height = dome(field)
-        if body.opacity:
-            self._thickness[:, window[0], window[1]] *= 1 - body.opacity * height
         thickness = self._thickness[FAR if body.clear else body.focus][window]
-        cv2.scaleAdd(height, body.thickness, thickness, dst=thickness)
+        height = dome(field)
+        height *= body.thickness
+        if body.squeeze:
+            # Cells that would overlap flatten against each other, and a crease is left.
+            height = cv2.scaleAdd(cv2.min(height, thickness), -body.squeeze, height)
+        thickness += height
         if body.membrane:
             # Near the edge, field times half the radius is the distance from it in pixels.
             steepness = (body.length + 3 * body.width) / 16
@@ -140,7 +142,7 @@ def transmission(thickness: Plane, shade: Plane, optics: Optics) -> Plane:
     # out of the objective whichever way they face.
     steepness = across * across
     steepness += down * down
-    lost = cv2.blur(np.tanh(steepness * (0.24 - 0.19 * covered)), (3, 3))
+    lost = cv2.blur(np.tanh(steepness * (0.22 - 0.19 * covered)), (3, 3))
     density: Plane = cv2.addWeighted(np.tanh(slope), 0.8, lost, -optics.edge_loss, 0)
     density -= shade
     density *= optics.gamma

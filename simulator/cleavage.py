@@ -41,11 +41,11 @@ def blastomeres(life: Development, look: Appearance, hours: float) -> list[Body]
     bodies = []
     for (x, y, z, radius), (stretch, twist, lumps) in zip(cells.tolist(), traits, strict=False):
         # Two cells lie flattened against each other; later ones turn any way.
-        oval = 1 + stretch * (0.04 if count == 1 else 0.14) + 0.04 * (count == 2)
+        oval = 1 + stretch * (0.04 if count == 1 else 0.14) + 0.1 * look.squeeze * (count == 2)
         angle = math.atan2(y, x) + math.pi / 2 + (twist - 0.5) * (0.3 if count == 2 else 2.5)
         roughness = 0.3 + 0.6 * decay(life, hours) if count == 1 else 0.6 + 0.39 * packed
         thickness = radius * look.refraction * (1 - 0.65 * merged)
-        radius *= shrink * (1 + 0.06 * packed) * (look.spread if count > 1 else 1)
+        radius *= shrink * (1 + 0.06 * packed) * look.spread ** min(1, (count - 1) / 3)
         bodies.append(
             Body(
                 x * (1 - 0.13 * packed),
@@ -58,7 +58,7 @@ def blastomeres(life: Development, look: Appearance, hours: float) -> list[Body]
                 focus=SHARP if count < 3 else focus_at(look, z / look.zona_radius),
                 outline=int(lumps * roughness * OUTLINES),
                 confined=True,
-                opacity=0.3 * look.turbidity * (1 - merged) * (count > 1),
+                squeeze=look.squeeze * (1 if count < 5 else 0.6),
             )
         )
     return bodies
@@ -90,7 +90,7 @@ def pronuclei(life: Development, look: Appearance, hours: float, egg: Body) -> l
         radius = rng.uniform(17, 22) * (0.55 + 0.45 * grown) * look.optics.zoom
         angle = turn + math.tau * index / life.pronuclei
         centre = x + apart * math.cos(angle), y + apart * math.sin(angle)
-        bodies.append(Body(*centre, radius, radius, angle, -3.5 * clarity, 0.22 * clarity))
+        bodies.append(Body(*centre, radius, radius, angle, -4.5 * clarity, 0.7 * clarity))
     return bodies
 
 

@@ -45,14 +45,14 @@ def _packing(life: Development, look: Appearance, count: int) -> tuple[Plane, Pl
     divided[-1] -= (*axis, 0)
     divided[[mother, -1], 3] *= np.cbrt((share, 1 - share))
     if count == 2:
-        divided[:, 3] *= np.cbrt(1 - 0.7 * life.fragmentation) * 0.98
+        divided[:, 3] *= np.cbrt(1 - life.fragmentation) * 0.97
     return divided, _settle(divided, look.zona_radius)
 
 
 def _settle(cells: Plane, zona_radius: float) -> Plane:
     centres, radii = cells[:, :3].copy(), cells[:, 3]
     touching = 1.02 * (radii[:, None] + radii)
-    room = np.maximum(zona_radius - 0.98 * radii, 1)
+    room = np.maximum(zona_radius - (0.82 if len(cells) == 2 else 0.98) * radii, 1)
     for _ in range(8):
         apart = centres[:, None] - centres
         distance = np.sqrt((apart * apart).sum(2)) + 1e-6

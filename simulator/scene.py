@@ -59,8 +59,7 @@ def compose(life: Development, look: Appearance, hours: float) -> Scene:
         cells = cleavage.blastomeres(life, look, hours)
         pronuclei = cleavage.pronuclei(life, look, hours, cells[0])
         nuclei = pronuclei + cleavage.nuclei(life, hours, cells)
-        early = sorted(cells, key=lambda cell: -cell.focus) + nuclei
-        early += cleavage.nucleoli(look, nuclei)
+        early = cells + nuclei + cleavage.nucleoli(look, nuclei)
         early += cleavage.compacted_mass(life, look, hours) + cleavage.inclusions(life, look, hours)
         bodies += _faded(early, 1 - handed_over)
     if hours >= life.t_sb:
@@ -103,12 +102,15 @@ def light_through(scene: Scene) -> Plane:
     granules = relief_patch(0.9, canvas.side, across, down, optics.light_angle)
     lumps = noise_patch(2.0, canvas.side, down, across)
     clouds = noise_patch(5.5, canvas.side, across, down)
+    # Whatever is seen through other cells is softened: their edges become shadows.
+    clarity = np.exp(np.maximum(thickness - 8, 0) * (-look.turbidity / 30))
+    softened = cv2.blur(thickness, (5, 5))
+    thickness = softened + (thickness - softened) * clarity
     thickness += lumps * cytoplasm * (0.5 * scene.coarseness)
-    thickness += clouds * np.tanh(defocused * 0.1) * (1.3 * scene.coarseness)
+    thickness += clouds * np.tanh(defocused * 0.1 + 0.3 * cytoplasm) * (1.3 * scene.coarseness)
 
-    # A membrane in focus is a dark line between bright fringes. It fades where it leaves the
-    # focal plane, and where it is seen through other cells.
-    membranes *= np.clip(1 + 0.35 * clouds - (look.turbidity / 85) * thickness, 0.05, 1.5)
+    # A membrane in focus is a dark line between bright fringes.
+    membranes *= clarity * cv2.addWeighted(clouds, 0.35, lumps, 0.15, 1.2)
     fringes = cv2.blur(membranes, (7, 7))
     shade: Plane = cv2.addWeighted(membranes, optics.outline, fringes, -0.75 * optics.outline, 0)
     # A cell is also a small lens that gathers light from around it.

@@ -9,7 +9,7 @@ import numpy as np
 from embryostream.simulator.appearance import Appearance, Stream
 from embryostream.simulator.canvas import FAR, NEAR, SHARP, Body, Canvas, transmission
 from embryostream.simulator.optics import SCENE, log_uniform
-from embryostream.simulator.textures import Plane, noise_patch
+from embryostream.simulator.textures import Plane, noise_patch, relief_patch
 
 _CLUMP_REACH = 48
 
@@ -26,6 +26,8 @@ def empty_well(look: Appearance) -> Plane:
         _drop(rng, light, look, Canvas(20), [dust])
     for _ in range(rng.choice(4, p=(0.7, 0.18, 0.08, 0.04))):
         _drop(rng, light, look, Canvas(_CLUMP_REACH), _cumulus(rng))
+    if rng.random() < 0.35:
+        light *= _smears(rng, look)
     return cv2.convertScaleAbs(light, alpha=look.optics.exposure)
 
 
@@ -76,6 +78,15 @@ def _lighting(rng: np.random.Generator, look: Appearance) -> Plane:
 
     floor = 1 + (x * rng.normal(0, 1e-4) + y * rng.normal(0, 1.5e-4)) + 0.004 * wobble
     return np.asarray(floor + off_floor * (surround - floor) + glare, np.float32)
+
+
+def _smears(rng: np.random.Generator, look: Appearance) -> Plane:
+    """Give the light that passes patches of protein and cell remains on the floor."""
+    where = noise_patch(30, SCENE, rng.random(), rng.random())
+    scale, angle = float(rng.choice((1.5, 2.0, 5.5))), look.optics.light_angle
+    remains = relief_patch(scale, SCENE, rng.random(), rng.random(), angle)
+    strength = np.clip(where - rng.uniform(0.3, 1.3), 0, 0.8) * (rng.uniform(0.03, 0.1) * scale)
+    return np.asarray(1 + strength * remains)
 
 
 def _cumulus(rng: np.random.Generator) -> list[Body]:
