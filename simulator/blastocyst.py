@@ -95,7 +95,7 @@ def _rim_cells(
     for index, (shift, long, deep, lumps) in enumerate(traits):
         angle = math.tau * (index + uneven * (shift - 0.5)) / count + _mass_bearing(look, hours)
         length = math.pi * radius / count * (0.95 + 0.55 * long)
-        width = depth * (1 + uneven * (deep - 0.55) + 0.12 * math.sin(hours + index))
+        width = depth * (1 + 1.2 * uneven * (deep - 0.6) + 0.12 * math.sin(hours + index))
         out = radius - 0.55 * width - 0.1 * length
         bodies.append(
             Body(
@@ -151,12 +151,12 @@ def _inner_mass(
     life: Development, look: Appearance, hours: float, radius: float, stretched: float
 ) -> list[Body]:
     rng = look.rng(Stream.INNER_MASS)
-    size = (22 + 28 * life.icm) * (1.25 - 0.25 * stretched) * look.optics.zoom
+    size = (22 + 28 * life.icm) * (1.4 - 0.4 * stretched) * look.optics.zoom
     angle = _mass_bearing(look, hours)
     out = (radius - 0.75 * size) * min(1, rng.uniform(0.3, 1.8))
     x, y = out * math.cos(angle), out * math.sin(angle)
     layer = SHARP if out > 0.35 * radius else NEAR
-    solid = 0.15 + 0.45 * life.icm
+    solid = 0.25 + 0.5 * life.icm
     bodies = [Body(x, y, 0.85 * size, 1.2 * size, angle, solid * size, solid, layer, 40, True)]
     scatter = size * (1.25 - 0.5 * life.icm)
     for index, (far, wide) in enumerate(rng.random((round(3 + 11 * life.icm), 2)).tolist()):

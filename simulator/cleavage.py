@@ -129,7 +129,7 @@ def fragments(life: Development, look: Appearance, hours: float, wall: float) ->
             radius, angle = 8 + 5 * size, clumps[0] + 0.3 * index + 0.2 * side
             distance = wall - 0.7 * radius
         else:
-            radius = 4 + 10 * size**2 + 14 * size**16
+            radius = 4 + 8 * size**2 + 16 * size**20
             angle = clumps[index % 5 % 3] + (side - 0.5) * scatter + 0.05 * math.sin(hours + index)
             # The cavity presses fragments against the zona.
             depth = 0.8 * (1 - ramp(hours, life.t_sb, life.t_sb + 8))
@@ -141,7 +141,7 @@ def fragments(life: Development, look: Appearance, hours: float, wall: float) ->
                 radius * 1.15,
                 radius * 0.9,
                 angle + math.pi / 2,
-                thickness=0.9 * radius,
+                thickness=1.1 * radius,
                 membrane=0.45,
                 focus=SHARP if height < 0.55 else NEAR,
                 outline=int(side * 997),

@@ -116,9 +116,12 @@ def light_through(scene: Scene) -> Plane:
     # A cell is also a small lens that gathers light from around it.
     gathered = np.tanh((thickness - cv2.blur(thickness, (13, 13))) * 0.3)
     shade = cv2.scaleAdd(gathered, -optics.lensing, shade)
-    shade = cv2.scaleAdd(np.tanh(thickness * (1 / 20)), look.darkness, shade)
-    grain = optics.grain * (0.075 + 0.03 * scene.coarseness)
-    shade += cytoplasm * cv2.addWeighted(granules, grain, lumps, 0.06 * scene.coarseness, 0)
+    shade = cv2.scaleAdd(np.tanh(thickness * (1 / 45)), look.darkness, shade)
+    grain = optics.grain * (0.07 + 0.025 * scene.coarseness)
+    speckle = cv2.addWeighted(granules, grain, lumps, 0.06 * scene.coarseness, 0)
+    # Granules gather in patches, which are darker as well as rougher.
+    clumping = np.maximum(noise_patch(14, canvas.side, down, across), 0) * scene.coarseness
+    shade += cytoplasm * (speckle + clumping * (0.9 * speckle + 0.08))
 
     return transmission(thickness + scene.zona.thickness, shade + scene.zona.shade, optics)
 

@@ -42,7 +42,7 @@ def draw_zona(look: Appearance, inner_radius: float, outer_radius: float, reach:
     shade *= 0.1 * look.zona_grain * fibres + 0.2 * look.darkness
     crumbs = relief_patch(1.5, side, look.phase * 13, look.phase, light)
     patches = noise_patch(14, side, look.phase * 3, look.phase * 5)
-    under = np.maximum(1 - np.abs(wall - 6) * (1 / 10), 0)
+    under = np.maximum(1 - np.abs(wall - 8) * (1 / 12), 0)
     shade += under * crumbs * np.maximum(patches + 0.9, 0) * look.litter
-    shade += np.tanh(wall) * np.exp(np.maximum(-0.4 * np.abs(wall), -20)) * (-1.5 * look.litter)
+    shade += np.tanh(wall) * np.exp(np.maximum(-0.4 * np.abs(wall), -20)) * (-0.8 * look.litter)
     return Zona(radius_squared < 1, wall, thickness, shade)
