@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import timm
@@ -19,6 +20,8 @@ from joblib import cpu_count
 from PIL import Image
 from platformdirs import user_cache_path
 
+from embryostream.inference.backends.int16 import has_avx2
+from embryostream.inference.backends.openvino import has_bf16
 from embryostream.inference.backends.selfcheck import relative_error
 from embryostream.inference.backends.weights import find_weights
 from embryostream.inference.encoder import ENCODER, BackendName, Encoder, open_encoder
@@ -42,7 +45,7 @@ class Peer:
         self._model = timm.create_model(
             ENCODER, pretrained=True, num_classes=0, pretrained_cfg_overlay=weights
         ).eval()
-        config = self._model.pretrained_cfg
+        config: Any = self._model.pretrained_cfg
         self._mean, self._std = (torch.tensor(config[x]).view(3, 1, 1) for x in ("mean", "std"))
 
     @torch.inference_mode()
@@ -72,11 +75,13 @@ def frame_sets() -> Iterator[tuple[str, list[bytes]]]:
 
 
 def tuned_encoders(cache_dir: Path) -> Iterator[Encoder]:
+    if has_bf16() and has_avx2():  # then `cpu` has two fast precisions
+        yield open_encoder("cpu", cache_dir=cache_dir, cpu_precision="int16")
     for name in TUNED:
         try:
             yield open_encoder(name, cache_dir=cache_dir)
         except InputError as error:
-            print(error, file=sys.stderr)
+            print(f"Left out: {error}", file=sys.stderr)
 
 
 def median_seconds(jobs: dict[str, Callable[[], object]]) -> dict[str, float]:

@@ -12,11 +12,14 @@ from typing import Any, NamedTuple
 from embryostream.inference.backends.base import AbsentError, Backend
 from embryostream.inference.backends.cache import cached
 from embryostream.inference.backends.cpu import CpuBackend
-from embryostream.inference.backends.int16 import Int16Runtime
+from embryostream.inference.backends.int16 import Int16Runtime, has_avx2
 from embryostream.inference.backends.network import Network, load_network
-from embryostream.inference.backends.openvino import OpenVinoRuntime, require_bf16
+from embryostream.inference.backends.openvino import OpenVinoRuntime, has_bf16
 from embryostream.inference.backends.tensorrt_engine import import_tensorrt
 from embryostream.inference.backends.weights import WEIGHTS_SHA256
+
+FINE = 0.005
+COARSE = 0.025  # for bfloat16, and for nvJPEG, which rounds some pixels differently from libjpeg
 
 _CUDA_ERROR_NO_DEVICE = 100
 
@@ -47,6 +50,7 @@ class Candidate(NamedTuple):
     name: str
     variant: str
     build: Callable[[Setup], Backend[Any]]
+    tolerance: float | None  # the self-check's limit; None for the reference itself
 
 
 def _tensorrt(package: str, setup: Setup) -> Backend[Any]:
@@ -71,11 +75,14 @@ def _cuda(setup: Setup) -> Backend[Any]:
 
 
 def _cpu_bf16(setup: Setup) -> Backend[Any]:
-    require_bf16()
+    if not has_bf16():
+        raise AbsentError("this CPU has no bfloat16")
     return CpuBackend(OpenVinoRuntime(setup.graph(half=False, batch=1), "bf16", setup.cores))
 
 
 def _cpu_int16(setup: Setup) -> Backend[Any]:
+    if not has_avx2():
+        raise AbsentError("it needs Linux or macOS on a CPU with AVX2")
     return CpuBackend(Int16Runtime(setup.network, setup.cache_dir))
 
 
@@ -100,11 +107,11 @@ def _require_gpu() -> None:
 
 
 CANDIDATES = [
-    Candidate("tensorrt", "TensorRT", partial(_tensorrt, "tensorrt")),
-    Candidate("tensorrt", "TensorRT-RTX", partial(_tensorrt, "tensorrt_rtx")),
-    Candidate("cuda", "fp16", _cuda),
-    Candidate("cpu", "bf16", _cpu_bf16),
-    Candidate("cpu", "int16", _cpu_int16),
-    Candidate("cpu", "float32", _cpu_float32),
-    Candidate("reference", "float32", _reference),
+    Candidate("tensorrt", "TensorRT", partial(_tensorrt, "tensorrt"), COARSE),
+    Candidate("tensorrt", "TensorRT-RTX", partial(_tensorrt, "tensorrt_rtx"), COARSE),
+    Candidate("cuda", "fp16", _cuda, COARSE),
+    Candidate("cpu", "bf16", _cpu_bf16, COARSE),
+    Candidate("cpu", "int16", _cpu_int16, FINE),
+    Candidate("cpu", "float32", _cpu_float32, FINE),
+    Candidate("reference", "float32", _reference, None),
 ]

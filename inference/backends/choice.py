@@ -23,8 +23,8 @@ def choose(
     for candidate in _candidates(name, cpu_precision):
         try:
             backend = candidate.build(setup)
-            if candidate.name != "reference":
-                self_check().verify(backend, threads)
+            if candidate.tolerance is not None:
+                self_check().verify(backend, candidate.tolerance, threads)
         except InputError:
             raise
         except Exception as error:  # drivers and runtimes fail in ways of their own

@@ -1,6 +1,5 @@
 """Decode and crop frames in PyTorch: the twin of `preprocess.crop`, for any device."""
 
-import warnings
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache, lru_cache
@@ -11,7 +10,7 @@ import torch
 from torch import Tensor
 from torchvision.io import ImageReadMode, decode_jpeg
 
-from embryostream.inference.preprocess import CROP_SIDE, MID_GREY, View, fade_mask, text_boxes
+from embryostream.inference.preprocess import CROP_SIDE, MID_GREY, View, crop, fade_mask, text_boxes
 from embryostream.storage.jpeg import decode_grey, with_end_marker
 
 
@@ -43,13 +42,16 @@ def _decode_together(jpegs: Sequence[bytes], device: torch.device) -> list[Tenso
         # nvJPEG's hardware decoder ignores streams, and would overwrite freed memory
         # that queued kernels still read (pytorch/vision pull request 9606).
         torch.cuda.current_stream(device).synchronize()
-    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-        return [image[0] for image in decode_jpeg(encoded, ImageReadMode.GRAY, device)]
+    return [image[0] for image in decode_jpeg(encoded, ImageReadMode.GRAY, device)]
 
 
 def _crop_alike(images: Tensor, views: Sequence[View]) -> Tensor:
     count, height, width = images.shape
     side, device = views[0].side, images.device
+    if side < CROP_SIDE or side == 2 * CROP_SIDE:
+        # OpenCV rounds in ways of its own at these rare sizes, enough to move a vector by 2%.
+        on_host = np.stack(list(map(crop, images.cpu().numpy(), views)))
+        return torch.tensor(on_host, dtype=torch.float32, device=device)
     for rows, columns in text_boxes(height, width):
         images[:, rows, columns] = 0
     every_box = images.unfold(1, side, 1).unfold(2, side, 1)
@@ -58,7 +60,7 @@ def _crop_alike(images: Tensor, views: Sequence[View]) -> Tensor:
     resized = (resize @ boxes.float() @ resize.T).round()
     gain, offset = torch.tensor([(v.gain, v.offset) for v in views], device=device).T.float()
     exposed = (resized * gain[:, None, None] + offset[:, None, None]).clamp(0, 255)
-    return (MID_GREY + (exposed - MID_GREY) * _fade_mask(device)).round()
+    return torch.round(MID_GREY + (exposed - MID_GREY) * _fade_mask(device))
 
 
 @lru_cache(maxsize=16)

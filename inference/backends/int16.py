@@ -11,17 +11,23 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
-from numpy._core._multiarray_umath import __cpu_features__ as cpu_features
 from numpy.typing import NDArray
 
-from embryostream.inference.backends.base import AbsentError, Floats, UnfitError
+from embryostream.inference.backends.base import Floats, UnfitError
 from embryostream.inference.backends.cache import cached
 from embryostream.inference.backends.network import Linear, Network
 from embryostream.inference.backends.weights import EMBEDDING_WIDTH
 
 _FLAGS = ("-O3", "-mavx2", "-mfma", "-fno-math-errno", "-shared", "-fPIC")
 _CACHE_LINE = 64
+_AVX2_AND_FMA = (11, 12)  # OpenCV's numbers for them, which its Python module does not name
+
+
+def has_avx2() -> bool:
+    """Tell whether the kernel can run here. Windows, which says AMD64, is left out."""
+    return platform.machine() == "x86_64" and all(map(cv2.checkHardwareSupport, _AVX2_AND_FMA))
 
 
 class _Matrix(ctypes.Structure):
@@ -74,8 +80,6 @@ class Int16Runtime:
 
 
 def _load_library(cache_dir: Path) -> ctypes.CDLL:
-    if platform.machine() != "x86_64" or not (cpu_features["AVX2"] and cpu_features["FMA3"]):
-        raise AbsentError("it needs Linux or macOS on a CPU with AVX2")
     source = files(__package__).joinpath("int16.c").read_bytes()
     key = (source, *_FLAGS, platform.system(), *platform.libc_ver())
     binary = cached(cache_dir, "int16-kernel", key, lambda: _compile(source))

@@ -7,9 +7,8 @@ from typing import Any, Literal
 from embryostream.inference.backends.base import AbsentError, Floats
 
 
-def require_bf16() -> None:
-    if "BF16" not in _import_silently().Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES"):
-        raise AbsentError("this CPU has no bfloat16")
+def has_bf16() -> bool:
+    return "BF16" in _import_silently().Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
 
 
 class OpenVinoRuntime:

@@ -12,12 +12,12 @@ Canvas = NDArray[np.float32]
 
 _BLASTOCYST = 0
 # Views are given, not found, so that no judgement of a drawing can keep a worker from starting.
-# One reaches into a corner with burned-in text, and one is smaller than the crop.
+# One reaches into a corner with burned-in text.
 _PROBES = (
     (500, 1, View(left=71, top=83, side=350, gain=0.9, offset=4.0)),
     (500, 4, View(left=0, top=90, side=410, gain=1.15, offset=-12.0)),
     (800, _BLASTOCYST, View(left=130, top=101, side=560, gain=1.0, offset=0.0)),
-    (280, 8, View(left=30, top=41, side=210, gain=0.8, offset=20.0)),
+    (320, 8, View(left=35, top=46, side=240, gain=0.8, offset=20.0)),
 )
 
 
@@ -87,7 +87,8 @@ def _embryo(random: np.random.Generator, side: int, cells: int) -> Canvas:
 
 def _ball(side: int, centre: NDArray[np.float64], radius: float) -> Canvas:
     y, x = (((np.arange(side) - along) / radius).astype(np.float32) ** 2 for along in centre)
-    return np.sqrt(np.sqrt(np.maximum(1 - y[:, None] - x, 0)))
+    ball: Canvas = np.sqrt(np.sqrt(np.maximum(1 - y[:, None] - x, 0)))
+    return ball
 
 
 def _blur(canvas: Canvas, sigma: float) -> Canvas:

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import timm
@@ -23,8 +24,8 @@ class ReferenceBackend:
         self._model = timm.create_model(ENCODER, num_classes=0).eval()
         tensors = load_file(weights)
         self._model.load_state_dict({name: tensors[name] for name in self._model.state_dict()})
-        config = timm.get_pretrained_cfg(ENCODER)
-        self._mean, self._std = (torch.tensor(x).view(3, 1, 1) for x in (config.mean, config.std))
+        config: Any = self._model.pretrained_cfg
+        self._mean, self._std = (torch.tensor(config[x]).view(3, 1, 1) for x in ("mean", "std"))
 
     def stage(self, frame: Prepared, timings: Timings) -> NDArray[np.uint8]:
         with timings.measure("decode"):

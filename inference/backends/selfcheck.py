@@ -6,7 +6,6 @@ from concurrent.futures import Executor
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
 from embryostream.inference.backends.base import Backend, Floats, Staged, Timings, UnfitError
 from embryostream.inference.backends.cache import cached
@@ -15,14 +14,12 @@ from embryostream.inference.backends.weights import WEIGHTS_SHA256
 from embryostream.inference.preprocess import crop
 from embryostream.schemas.errors import InputError
 
-# bfloat16, the coarsest type in use, is off by about 1.2%. Two different frames are 30% apart.
-TOLERANCE = 0.025
 
-
-def relative_error(vectors: Floats, expected: Floats) -> NDArray[np.floating]:
+def relative_error(vectors: Floats, expected: Floats) -> Floats:
     """Give each vector's distance from the expected one, as a share of that one's length."""
-    errors: NDArray[np.floating] = np.linalg.norm(vectors - expected, axis=1)
-    return errors / np.linalg.norm(expected, axis=1)
+    distances, lengths = np.linalg.norm([vectors - expected, expected], axis=-1)
+    errors: Floats = distances / lengths
+    return errors
 
 
 class SelfCheck:
@@ -35,21 +32,21 @@ class SelfCheck:
         )
         self._expected = np.frombuffer(stored, np.float32).reshape(len(self._probes), -1)
 
-    def verify(self, backend: Backend[Staged], threads: Executor) -> None:
+    def verify(self, backend: Backend[Staged], tolerance: float, threads: Executor) -> None:
         """Raise UnfitError if any probe's vector is off."""
         timings = Timings()
         staged = list(threads.map(lambda probe: backend.stage(probe, timings), self._probes))
         # A GPU runs other kernels for other batch sizes.
-        errors = []
+        errors: list[float] = []
         for size in (1, len(staged) + 1, backend.batch_size):
             rows = np.arange(size) % len(staged)
             vectors = backend.finish([staged[row] for row in rows], timings)
             errors.extend(relative_error(vectors, self._expected[rows]))
         error = np.max(errors)
-        if not error <= TOLERANCE:  # NaN fails too
+        if not error <= tolerance:  # NaN fails too
             raise UnfitError(
                 f"its vectors are {error:.1%} away from float32 PyTorch's, "
-                f"and {TOLERANCE:.1%} is the limit"
+                f"and {tolerance:.1%} is the limit"
             )
 
 

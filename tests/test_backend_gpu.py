@@ -1,0 +1,254 @@
+"""The GPU back ends: first all that runs without a GPU, then the tests that need one."""
+
+import ctypes
+import os
+import platform
+from concurrent.futures import ThreadPoolExecutor
+from importlib.util import find_spec
+from types import SimpleNamespace
+from unittest.mock import create_autospec
+
+import numpy as np
+import pytest
+import simplejpeg
+import torch
+from platformdirs import user_cache_path
+
+from embryostream.inference.backends import choice, gpu_frames, tensorrt, tensorrt_engine
+from embryostream.inference.backends.base import Timings, UnfitError
+from embryostream.inference.backends.candidates import CANDIDATES, Setup
+from embryostream.inference.backends.cuda import CudaGraphRunner
+from embryostream.inference.backends.gpu import MAX_BATCH, GpuBackend
+from embryostream.inference.backends.gpu_frames import crop_frames, decode_frames
+from embryostream.inference.backends.network import INPUT, OUTPUT, centred
+from embryostream.inference.backends.probes import draw_probes
+from embryostream.inference.backends.selfcheck import relative_error
+from embryostream.inference.backends.weights import find_weights
+from embryostream.inference.encoder import open_encoder
+from embryostream.inference.preprocess import View, crop
+from embryostream.simulator.cohort import draw_cohort
+from embryostream.simulator.render import render_jpeg
+from embryostream.storage.jpeg import decode_grey
+
+CACHE = user_cache_path("embryostream")
+CPU = torch.device("cpu")
+pytestmark = pytest.mark.filterwarnings("ignore:The image decoding:DeprecationWarning")
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs an NVIDIA GPU")
+
+
+def middle_row(pixels):
+    """Stands in for the network."""
+    return pixels[:, 112, :192] * 1
+
+
+@pytest.fixture
+def cuda(monkeypatch):
+    """Replace torch.cuda's calls with mocks that refuse what the real ones would."""
+    names = "Stream Event CUDAGraph graph graph_pool_handle stream current_stream synchronize"
+    for name in (*names.split(), "get_device_name", "get_device_capability"):
+        monkeypatch.setattr(torch.cuda, name, create_autospec(getattr(torch.cuda, name)))
+    torch.cuda.Event.return_value.elapsed_time.return_value = 2.0
+    return torch.cuda
+
+
+@pytest.fixture
+def trt():
+    has_wheels = (platform.system(), platform.machine()) == ("Linux", "x86_64")
+    if has_wheels and os.environ.get("CI") == "true":
+        return tensorrt_engine.import_tensorrt("tensorrt_rtx")
+    return pytest.importorskip("tensorrt_rtx")
+
+
+@pytest.fixture
+def mock_runtime(trt, cuda, monkeypatch):
+    """Mocks with just the installed bindings' attributes, and an engine that runs `middle_row`."""
+    runtime, engine, context = (
+        create_autospec(kind, instance=True, spec_set=True)
+        for kind in (trt.Runtime, trt.ICudaEngine, trt.IExecutionContext)
+    )
+    runtime.deserialize_cuda_engine.return_value = engine
+    engine.create_execution_context.return_value = context
+
+    def execute(stream):
+        addresses = dict(call.args for call in context.set_tensor_address.call_args_list)
+        name, shape = context.set_input_shape.call_args.args
+        pixels, vectors = (
+            np.ctypeslib.as_array(ctypes.cast(address, ctypes.POINTER(ctypes.c_float)), size)
+            for address, size in ((addresses[name], shape), (addresses[OUTPUT], (shape[0], 192)))
+        )
+        vectors[:] = middle_row(pixels)
+        return True
+
+    context.execute_async_v3.side_effect = execute
+    monkeypatch.setattr(trt, "Runtime", lambda logger: runtime)
+    monkeypatch.setattr(tensorrt, "cached_engine", lambda *_: b"engine")
+    return SimpleNamespace(runtime=runtime, context=context)
+
+
+def test_the_torch_crop_matches_the_opencv_crop_for_mixed_sizes():
+    random = np.random.default_rng(0)
+    cases = [(probe.image, probe.view) for probe in draw_probes()]
+    for shape, view in [
+        ((500, 500), View(125, 125, 375, 1.0, 0.0)),
+        ((500, 640), View(265, 125, 375, 1.7, -60.0)),
+        ((500, 500), View(0, 3, 375, 0.6, 30.0)),
+        ((800, 800), View(200, 200, 600, 1.0, 0.0)),
+        ((200, 200), View(0, 50, 150, 1.0, 0.0)),
+        ((597, 597), View(9, 50, 448, 1.0, 0.0)),
+        ((500, 500), View(0, 0, 500, 1.0, 0.0)),
+    ]:
+        cases.append((random.integers(0, 256, shape, np.uint8), view))
+    images, views = zip(*cases, strict=True)
+
+    crops = crop_frames([torch.tensor(image) for image in images], views).numpy()
+
+    for twin, (image, view) in zip(crops, cases, strict=True):
+        difference = np.abs(twin - crop(image, view))
+        assert difference.max() <= np.ceil(view.gain)
+        assert difference.mean() < 0.001
+
+
+def test_decoding_takes_colour_frames_and_frames_without_an_end_marker():
+    grey = draw_probes()[0]
+    tinted = np.dstack([grey.image, grey.image // 2, grey.image // 3])
+    jpegs = [grey.jpeg[:-2], simplejpeg.encode_jpeg(tinted, colorsubsampling="420")]
+
+    for image, jpeg in zip(decode_frames(jpegs, CPU), jpegs, strict=True):
+        assert np.array_equal(image, decode_grey(jpeg))
+
+
+def test_a_frame_that_the_gpu_cannot_decode_is_decoded_on_the_cpu(monkeypatch):
+    probes = draw_probes()
+    decode_jpeg = gpu_frames.decode_jpeg
+
+    def choosy(encoded, *settings):
+        if any(bytes(each.numpy()) == probes[1].jpeg for each in encoded):
+            raise RuntimeError("unsupported JPEG")
+        return decode_jpeg(encoded, *settings)
+
+    monkeypatch.setattr(gpu_frames, "decode_jpeg", choosy)
+
+    for image, probe in zip(decode_frames([p.jpeg for p in probes], CPU), probes, strict=True):
+        assert np.array_equal(image, probe.image)
+
+
+def test_the_gpu_back_end_feeds_its_runner_what_the_cpu_one_does(cuda, trt, mock_runtime, tmp_path):
+    backend = GpuBackend(tensorrt.TensorRtRunner(trt, b"", CPU, tmp_path), CPU)
+    probes, timings = draw_probes(), Timings()
+    staged = [backend.stage(probe, timings) for probe in probes]
+
+    vectors = backend.finish(staged, timings)
+    backend.finish(staged[-1:], timings)  # must not overwrite the first result
+
+    expected = middle_row(centred(np.stack([crop(p.image, p.view) for p in probes])))
+    assert np.abs(vectors - expected).max() <= 2 / 64
+    assert timings.totals() == {"decode": 0.004, "compute": 0.004, "transfer": 0.004}
+    mock_runtime.context.set_input_shape.assert_called_with(INPUT, (1, 224, 224))
+
+
+def test_each_batch_replays_the_smallest_graph_that_holds_it(cuda):
+    graphs, replayed = [], []
+
+    def network(pixels):
+        vectors = middle_row(pixels)
+        if graphs and graphs[-1].replay is None:
+
+            def replay():
+                replayed.append(len(pixels))
+                vectors.copy_(middle_row(pixels))
+
+            graphs[-1].replay = replay
+        return vectors
+
+    cuda.CUDAGraph.side_effect = lambda: graphs.append(SimpleNamespace(replay=None)) or graphs[-1]
+    runner = CudaGraphRunner(network, CPU)
+
+    for count in (1, 17, 3, 16, MAX_BATCH):
+        pixels = torch.rand(count, 224, 224)
+        with torch.inference_mode():
+            assert torch.equal(runner(pixels), middle_row(pixels))
+    assert replayed == [1, 32, 4, 16, MAX_BATCH]
+
+
+@pytest.mark.parametrize("call", ["set_input_shape", "execute_async_v3"])
+def test_a_tensorrt_call_that_fails_raises_and_gives_no_stale_vectors(
+    call, trt, mock_runtime, tmp_path
+):
+    runner = tensorrt.TensorRtRunner(trt, b"", CPU, tmp_path)
+    getattr(mock_runtime.context, call).side_effect = lambda *_: False
+
+    with pytest.raises(RuntimeError, match="did not run"):
+        runner(torch.zeros(2, 224, 224))
+
+
+def test_an_engine_that_does_not_suit_the_gpu_is_refused(trt, mock_runtime, tmp_path):
+    mock_runtime.runtime.deserialize_cuda_engine.return_value = None
+
+    with pytest.raises(UnfitError, match="cannot run its engine"):
+        tensorrt.TensorRtRunner(trt, b"", CPU, tmp_path)
+
+
+def test_a_real_engine_is_built_and_cached_by_graph_gpu_and_version(
+    trt, tmp_path, monkeypatch, capfd
+):
+    graph = Setup(find_weights(), CACHE, cores=1).graph(half=True, batch=None)
+    logger = tensorrt_engine.make_logger(trt)
+
+    def engine(graph, gpu):
+        return tensorrt_engine.cached_engine(trt, logger, graph, MAX_BATCH, gpu, tmp_path)
+
+    built = engine(graph, "one GPU")
+
+    assert len(graph) < len(built) < 2 * len(graph)  # holds the weights, and not as float32
+    assert capfd.readouterr() == ("", "")
+    monkeypatch.setattr(tensorrt_engine, "_build", lambda *_: b"rebuilt")
+    assert engine(graph, "one GPU") == built
+    assert engine(graph, "another GPU") == engine(b"another graph", "one GPU") == b"rebuilt"
+    monkeypatch.setattr(trt, "__version__", "99")
+    assert engine(graph, "one GPU") == b"rebuilt"
+
+
+def test_a_graph_that_tensorrt_cannot_read_is_refused(trt, tmp_path):
+    logger = tensorrt_engine.make_logger(trt)
+
+    with pytest.raises(UnfitError, match="cannot read the graph"):
+        tensorrt_engine.cached_engine(trt, logger, b"no graph", MAX_BATCH, "GPU", tmp_path)
+
+
+@pytest.mark.gpu
+@needs_gpu
+@pytest.mark.parametrize(
+    ("variant", "package"),
+    [("fp16", "torch"), ("TensorRT", "tensorrt"), ("TensorRT-RTX", "tensorrt_rtx")],
+)
+def test_on_a_gpu_every_batch_size_agrees_with_the_reference(variant, package, monkeypatch):
+    if find_spec(package) is None:
+        pytest.skip(f"needs {package}")
+    capability = torch.cuda.get_device_capability()
+    if package == "tensorrt_rtx" and capability[0] not in (8, 12):
+        pytest.skip(f"TensorRT-RTX does not run on compute capability {capability}")
+    embryos = [embryo for cycle in draw_cohort(4, seed=1, faults=0) for embryo in cycle.embryos]
+    jpegs = [
+        render_jpeg(embryos[index % len(embryos)], 10 + index * 0.7, 500 if index % 3 else 800)
+        for index in range(MAX_BATCH + 7)
+    ]
+    jpegs[1] = jpegs[1][:-2]
+    expected = open_encoder("reference", cache_dir=CACHE).embed(jpegs)
+    good = np.flatnonzero(expected.vectors.any(axis=1))
+    (candidate,) = (each for each in CANDIDATES if each.variant == variant)
+    monkeypatch.setattr(choice, "CANDIDATES", [candidate])
+    phases = set()
+    encoder = open_encoder(
+        candidate.name, cache_dir=CACHE, observe=lambda _, phase, seconds: phases.add(phase)
+    )
+
+    whole = encoder.embed(jpegs)
+    batches = [good[-count:] for count in (1, 2, 3, 8, 16, 17, 33, MAX_BATCH)]
+    with ThreadPoolExecutor(2) as callers:
+        parts = list(callers.map(lambda rows: encoder.embed([jpegs[r] for r in rows]), batches))
+
+    assert (whole.quality, whole.views) == (expected.quality, expected.views)
+    assert relative_error(whole.vectors[good], expected.vectors[good]).max() < candidate.tolerance
+    for rows, part in zip(batches, parts, strict=True):
+        assert relative_error(part.vectors, whole.vectors[rows]).max() < 0.005
+    assert phases == {"decode", "compute", "transfer"}
