@@ -5,6 +5,7 @@ import logging
 import os
 import subprocess
 import sys
+import threading
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from embryostream.inference.backends import candidates, choice
 from embryostream.inference.backends.base import AbsentError
 from embryostream.inference.backends.candidates import COARSE, FINE, Candidate
 from embryostream.inference.backends.int16 import has_avx2
+from embryostream.inference.backends.openvino import OpenVinoRuntime
 from embryostream.inference.encoder import open_encoder
 from embryostream.schemas.errors import InputError
 
@@ -122,6 +124,20 @@ def test_a_gpu_back_end_without_a_gpu_says_so(name):
 
     assert f"InputError: The back end {name} cannot serve here" in result.stderr
     assert "there is no NVIDIA" in result.stderr
+
+
+def test_openvino_is_called_once_alone_before_threads_can_deadlock_in_it(monkeypatch):
+    callers, call = [], OpenVinoRuntime.__call__
+
+    def recorded(self, pixels):
+        callers.append(threading.current_thread())
+        return call(self, pixels)
+
+    monkeypatch.setattr(OpenVinoRuntime, "__call__", recorded)
+
+    open_encoder("cpu", cache_dir=CACHE, cpu_precision="float32")
+
+    assert callers[0] is threading.current_thread()
 
 
 def test_an_unknown_back_end_gets_the_list():

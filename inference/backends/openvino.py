@@ -4,7 +4,10 @@ import sys
 import threading
 from typing import Any, Literal
 
+import numpy as np
+
 from embryostream.inference.backends.base import AbsentError, Floats
+from embryostream.inference.preprocess import CROP_SIDE
 
 
 def has_bf16() -> bool:
@@ -27,6 +30,8 @@ class OpenVinoRuntime:
             },
         )
         self._thread = threading.local()
+        # OpenVINO's bindings deadlock if two threads make the process's first call together.
+        self(np.zeros((CROP_SIDE, CROP_SIDE), np.float32))
 
     def __call__(self, pixels: Floats) -> Floats:
         if not hasattr(self._thread, "request"):
