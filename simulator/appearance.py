@@ -53,6 +53,7 @@ class Appearance:
     focal_height: float  # in zona radii above the equator
     depth_of_field: float
     compaction: float  # how far the cells of its morula merge
+    te_cells: float  # scales the count of its trophectoderm cells until it expands
     phase: float  # of its slow movements
 
     def rng(self, stream: Stream, *more: int) -> np.random.Generator:
@@ -93,5 +94,6 @@ def appearance_of(seed: int, instrument: Instrument) -> Appearance:
         focal_height=rng.normal(0, 0.22),
         depth_of_field=rng.uniform(0.15, 0.5),
         compaction=rng.uniform(0.35, 0.9),
+        te_cells=rng.uniform(0.9, 1.7),
         phase=rng.uniform(0, math.tau),
     )

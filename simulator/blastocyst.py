@@ -87,8 +87,8 @@ def _rim_cells(
     life: Development, look: Appearance, hours: float, radius: float, stretched: float
 ) -> list[Body]:
     """Give the trophectoderm cut by the focal plane: a ring of lens-shaped cells."""
-    count = round((6 + 6 * life.te) * (1 + 0.75 * stretched))
-    depth = 21 - 10 * stretched
+    count = round((6 + 6 * life.te) * (look.te_cells + (1.75 - look.te_cells) * stretched))
+    depth = 23 / look.te_cells**0.6 * (1 - stretched) + 11 * stretched
     uneven = 1.2 - 0.7 * life.te
     traits = look.rng(Stream.TROPHECTODERM).random((count, 4)).tolist()
     bodies = []
@@ -119,7 +119,7 @@ def _face_cells(
     life: Development, look: Appearance, hours: float, radius: float, stretched: float
 ) -> list[Body]:
     """Give the trophectoderm above and below the cavity, mostly out of focus."""
-    count = round((12 + 16 * life.te) * (1 + 0.5 * stretched))
+    count = round((12 + 16 * life.te) * (look.te_cells + (1.5 - look.te_cells) * stretched))
     size = 1.15 * radius / math.sqrt(count)
     traits = look.rng(Stream.TROPHECTODERM, 1).random((count, 4)).tolist()
     bodies = []
@@ -129,7 +129,7 @@ def _face_cells(
         angle = index * _GOLDEN_ANGLE + lumps + _mass_bearing(look, hours)
         angle += 0.06 * math.sin(hours / 1.5 + index)
         length = size * (0.75 + 0.6 * wide)
-        layer = focus_at(look, height * (1 if index % 2 else -1) * (0.8 + 0.6 * stretched))
+        layer = focus_at(look, height * (1 if index % 2 else -1) * (0.6 + 0.8 * stretched))
         bodies.append(
             Body(
                 out * radius * math.cos(angle),
@@ -137,7 +137,7 @@ def _face_cells(
                 length,
                 length * (0.4 + 0.55 * height),
                 angle + math.pi / 2,
-                thickness=(19 - 7 * stretched) * (0.3 + 1.3 * deep**2) * look.mottling**0.5,
+                thickness=(21 - 9 * stretched) * (0.3 + 1.3 * deep**2) * look.mottling**0.5,
                 membrane=0.45,
                 focus=layer,
                 outline=OUTLINES - 1 - index % 20,

@@ -9,7 +9,7 @@ from embryostream.simulator.development import Development
 _AGES = (32, 36, 38.5, 41, 43.5, 46)
 _BIRTH_RATES = (0.345, 0.285, 0.213, 0.135, 0.057, 0.041)
 # Brings the mean over transferred embryos, which are the better ones, back to those rates.
-_SELECTION = -0.3
+_SELECTION = -0.26
 
 
 def true_chance(embryo: Development, age: float) -> float:

@@ -90,7 +90,7 @@ def pronuclei(life: Development, look: Appearance, hours: float, egg: Body) -> l
         radius = rng.uniform(17, 22) * (0.55 + 0.45 * grown) * look.optics.zoom
         angle = turn + math.tau * index / life.pronuclei
         centre = x + apart * math.cos(angle), y + apart * math.sin(angle)
-        bodies.append(Body(*centre, radius, radius, angle, -4.5 * clarity, 0.7 * clarity))
+        bodies.append(Body(*centre, radius, radius, angle, -4.5 * clarity, 0.5 * clarity))
     return bodies
 
 
@@ -109,7 +109,7 @@ def nucleoli(look: Appearance, hosts: list[Body]) -> list[Body]:
     for host in hosts:
         for x, y, size in rng.uniform(-0.55, 0.55, (rng.integers(2, 7), 3)).tolist():
             centre = host.x + x * host.width, host.y + y * host.width
-            bodies.append(Body(*centre, 2.6 + size, 2.6 + size, 0, -0.5 * host.thickness, 0.25))
+            bodies.append(Body(*centre, 2.6 + size, 2.6 + size, 0, -0.7 * host.thickness, 0.25))
     return bodies
 
 

@@ -10,7 +10,7 @@ from embryostream.simulator.appearance import Appearance, Stream, appearance_of
 from embryostream.simulator.canvas import Body
 from embryostream.simulator.cohort import Embryo
 from embryostream.simulator.optics import SCENE
-from embryostream.simulator.scene import Scene, compose, light_through
+from embryostream.simulator.scene import Scene, compose, light_through_cells
 from embryostream.simulator.textures import Plane, add_sensor_noise
 from embryostream.simulator.well import distance_outside, empty_well, overlap
 
@@ -33,8 +33,9 @@ def render(embryo: Embryo, hours: float, size: int | None = None) -> Plane:
     frame = empty_well(look).copy()
     if hours <= embryo.removed_at:
         scene = compose(embryo.development, look, hours)
-        window, passing = overlap(frame, scene.centre, light_through(scene))
-        frame[window] = cv2.multiply(frame[window], passing, dtype=cv2.CV_8U)
+        for light in (scene.zona.light, light_through_cells(scene)):
+            window, passing = overlap(frame, scene.centre, light)
+            frame[window] = cv2.multiply(frame[window], passing, dtype=cv2.CV_8U)
     fault = embryo.fault_at(hours)
     if fault == "blurred":
         frame = cv2.GaussianBlur(frame, (0, 0), 9)

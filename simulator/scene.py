@@ -8,8 +8,8 @@ import cv2
 import numpy as np
 
 from embryostream.simulator import blastocyst, cleavage
-from embryostream.simulator.appearance import Appearance, Stream
-from embryostream.simulator.canvas import NEAR, SHARP, Body, Canvas, dome, transmission
+from embryostream.simulator.appearance import Appearance
+from embryostream.simulator.canvas import Body, Canvas, dome, transmission
 from embryostream.simulator.development import Development
 from embryostream.simulator.textures import Plane, noise_patch, ramp, relief_patch
 from embryostream.simulator.zona import Zona, draw_zona
@@ -31,27 +31,31 @@ class Scene:
 
     @cached_property
     def reach(self) -> int:
-        """Give half the side of the square that holds the embryo."""
+        """Give half the side of the square that holds the cells, where most of the time goes."""
         beyond = (max(abs(body.x), abs(body.y)) + 1.15 * body.width for body in self.hatched)
-        return 4 * math.ceil(max([self.outer_radius * self.look.oval + 10, *beyond]) / 4)
+        return math.ceil(max([self.inner_radius * self.look.oval, *beyond])) + 7
 
     @cached_property
     def zona(self) -> Zona:
-        return draw_zona(self.look, self.inner_radius, self.outer_radius, self.reach)
+        reach = max(self.reach, math.ceil(self.outer_radius * self.look.oval) + 10)
+        return draw_zona(self.look, self.inner_radius, self.outer_radius, reach)
 
     def blank_canvas(self) -> Canvas:
         drift = 0.01 * self.look.sway(self.hours, 19)
         ripple = noise_patch(5.5, 2 * self.reach, 0.1 + self.look.phase / 8, 0.5 + drift)
-        return Canvas(self.reach, self.zona.wall, ripple * self.unevenness)
+        margin = len(self.zona.wall) // 2 - self.reach
+        middle = slice(margin, margin + 2 * self.reach)
+        return Canvas(self.reach, self.zona.wall[middle, middle], ripple * self.unevenness)
 
 
 def compose(life: Development, look: Appearance, hours: float) -> Scene:
     hours = float(hours)  # a NumPy scalar would promote every plane to float64
     swollen = blastocyst.expansion(life, hours)
-    inner = look.zona_radius * swollen
-    outer = inner + max(5.0, look.zona_width / swollen**4.5)
+    # In whole pixels, so that frames close in time can share one drawing of the zona.
+    inner = round(look.zona_radius * swollen)
+    outer = inner + max(5, round(look.zona_width / swollen**4.5))
     formed = blastocyst.cavitation(life, hours)
-    handed_over = ramp(formed, 0, 0.75)
+    handed_over = ramp(formed, 0, 0.6)
     cells: list[Body] = []
     pronuclei: list[Body] = []
     bodies: list[Body] = []
@@ -68,7 +72,8 @@ def compose(life: Development, look: Appearance, hours: float) -> Scene:
     pressed = 0.7 * ramp(swollen, 1.04, 1.25)
     bodies += _faded(cleavage.fragments(life, look, hours, inner), 1 - pressed)
     hatched = blastocyst.hatched(life, look, hours, outer)
-    crowding = ramp(life.cells(hours), 1, 12) + 0.4 * cleavage.compaction(life, hours)
+    crowding = ramp(life.cells(hours), 1, 12) + 0.2 * cleavage.compaction(life, hours)
+    crowding += 0.4 * handed_over * (1 - ramp(swollen, 1.04, 1.2))
     return Scene(
         look=look,
         hours=hours,
@@ -78,14 +83,14 @@ def compose(life: Development, look: Appearance, hours: float) -> Scene:
         cells=cells if hours < life.t_m else [],
         pronuclei=pronuclei,
         hatched=hatched,
-        bodies=bodies + hatched + _corona(look, outer),
+        bodies=bodies + hatched,
         unevenness=0.25 + look.mottling * (0.4 * crowding + 0.5 * cleavage.decay(life, hours)),
-        coarseness=look.mottling * (0.55 + 0.4 * crowding + 0.3 * cleavage.decay(life, hours)),
+        coarseness=look.mottling * (0.55 + 0.4 * crowding + 0.12 * cleavage.decay(life, hours)),
     )
 
 
-def light_through(scene: Scene) -> Plane:
-    """Give the share of light that passes each pixel of the square around the embryo."""
+def light_through_cells(scene: Scene) -> Plane:
+    """Give the share of light that passes each pixel of the square around the cells."""
     look, optics = scene.look, scene.look.optics
     canvas = scene.blank_canvas()
     for body in scene.bodies:
@@ -103,7 +108,8 @@ def light_through(scene: Scene) -> Plane:
     lumps = noise_patch(2.0, canvas.side, down, across)
     clouds = noise_patch(5.5, canvas.side, across, down)
     # Whatever is seen through other cells is softened: their edges become shadows.
-    clarity = np.exp(np.maximum(thickness - 8, 0) * (-look.turbidity / 30))
+    turbidity = 0.2 if len(scene.cells) == 1 else look.turbidity
+    clarity = np.exp(np.maximum(thickness - 8, 0) * (-turbidity / 30))
     softened = cv2.blur(thickness, (5, 5))
     thickness = softened + (thickness - softened) * clarity
     thickness += lumps * cytoplasm * (0.5 * scene.coarseness)
@@ -120,10 +126,10 @@ def light_through(scene: Scene) -> Plane:
     grain = optics.grain * (0.07 + 0.025 * scene.coarseness)
     speckle = cv2.addWeighted(granules, grain, lumps, 0.06 * scene.coarseness, 0)
     # Granules gather in patches, which are darker as well as rougher.
-    clumping = np.maximum(noise_patch(14, canvas.side, down, across), 0) * scene.coarseness
+    clumping: Plane = np.maximum(noise_patch(14, canvas.side, down, across), 0) * scene.coarseness
     shade += cytoplasm * (speckle + clumping * (0.9 * speckle + 0.08))
 
-    return transmission(thickness + scene.zona.thickness, shade + scene.zona.shade, optics)
+    return transmission(thickness, shade, optics)
 
 
 def _faded(bodies: list[Body], weight: float) -> list[Body]:
@@ -140,15 +146,3 @@ def _centre(look: Appearance, hours: float, radius: float) -> tuple[int, int]:
     bearing = look.bearing + 0.2 * look.sway(hours, 90)
     x, y = look.well_centre
     return round(x + out * math.cos(bearing)), round(y + out * math.sin(bearing))
-
-
-def _corona(look: Appearance, radius: float) -> list[Body]:
-    """Give the sperm heads and crumbs of cumulus that cling to the zona."""
-    rng = look.rng(Stream.CORONA)
-    bodies = []
-    for turn, out, size in rng.random((int(16 * rng.random() ** 2), 3)).tolist():
-        angle, distance, crumb = math.tau * turn, radius - 8 * out, 1.5 + 3.5 * size**2
-        centre = distance * math.cos(angle), distance * math.sin(angle)
-        layer = SHARP if out < 0.6 else NEAR
-        bodies.append(Body(*centre, 1.4 * crumb, crumb, 40 * out, crumb, 0.5, layer))
-    return bodies

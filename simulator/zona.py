@@ -1,13 +1,14 @@
 """The zona pellucida: the shell that the cells press against."""
 
+import math
 from dataclasses import dataclass
 from functools import lru_cache
 
 import cv2
 import numpy as np
 
-from embryostream.simulator.appearance import Appearance
-from embryostream.simulator.canvas import Body, depth_field, dome
+from embryostream.simulator.appearance import Appearance, Stream
+from embryostream.simulator.canvas import NEAR, SHARP, Body, Canvas, depth_field, dome, transmission
 from embryostream.simulator.textures import Plane, noise_patch, relief_patch
 
 
@@ -17,8 +18,7 @@ class Zona:
 
     within: Plane  # whether a pixel lies inside the outer face
     wall: Plane  # distance inside the inner face
-    thickness: Plane
-    shade: Plane  # of its fibres, and of the granules that lie under it
+    light: Plane  # the share that passes it, the granules under it and the crumbs on it
 
 
 @lru_cache(maxsize=32)
@@ -45,4 +45,22 @@ def draw_zona(look: Appearance, inner_radius: float, outer_radius: float, reach:
     under = np.maximum(1 - np.abs(wall - 8) * (1 / 12), 0)
     shade += under * crumbs * np.maximum(patches + 0.9, 0) * look.litter
     shade += np.tanh(wall) * np.exp(np.maximum(-0.4 * np.abs(wall), -20)) * (-0.8 * look.litter)
-    return Zona(radius_squared < 1, wall, thickness, shade)
+
+    canvas = Canvas(reach)
+    for body in _corona(look, outer_radius):
+        canvas.add(body)
+    corona = canvas.project()
+    passing = transmission(thickness + corona.thickness, shade + corona.membranes / 2, look.optics)
+    return Zona(radius_squared < 1, wall, passing)
+
+
+def _corona(look: Appearance, radius: float) -> list[Body]:
+    """Give the sperm heads and crumbs of cumulus that cling to the zona."""
+    rng = look.rng(Stream.CORONA)
+    bodies = []
+    for turn, out, size in rng.random((int(16 * rng.random() ** 2), 3)).tolist():
+        angle, distance, crumb = math.tau * turn, radius - 8 * out, 1.5 + 3.5 * size**2
+        centre = distance * math.cos(angle), distance * math.sin(angle)
+        layer = SHARP if out < 0.6 else NEAR
+        bodies.append(Body(*centre, 1.4 * crumb, crumb, 40 * out, crumb, 0.5, layer))
+    return bodies
