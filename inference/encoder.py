@@ -40,7 +40,12 @@ class Encoder:
     """A back end that has passed its self-check. Threads may share one."""
 
     def __init__(
-        self, name: str, backend: Backend[Any], threads: Executor, observe: Observer | None = None
+        self,
+        name: str,
+        backend: Backend[Any],
+        threads: Executor,
+        cores: int,
+        observe: Observer | None,
     ) -> None:
         self.backend = name
         self.description = f"{name} ({backend.detail})"
@@ -48,6 +53,9 @@ class Encoder:
         self._threads = threads
         self._observe = observe
         self._finishing = threading.Lock()
+        # `prepare` is many short calls. Threads that are in it together lose more time handing
+        # the GIL back and forth than they do waiting here once, which puts them out of step.
+        self._preparing = threading.Semaphore(max(cores // 2, 1))
 
     def embed(self, jpegs: Sequence[bytes]) -> Embedded:
         """Judge, crop and embed frames. No frame's vector depends on the others."""
@@ -84,7 +92,7 @@ class Encoder:
             yield list(frames), timings
 
     def _stage(self, jpeg: bytes, timings: Timings) -> _Frame:
-        with timings.measure("decode"):
+        with self._preparing, timings.measure("decode"):
             prepared = prepare(jpeg)
         if isinstance(prepared, Quality):
             return _Frame(prepared)
@@ -110,4 +118,4 @@ def open_encoder(
 
     setup = Setup(find_weights(weights_dir), cache_dir, cpu_count())
     threads = ThreadPoolExecutor(setup.cores, thread_name_prefix="encoder")
-    return Encoder(*choose(backend, cpu_precision, setup, threads), threads, observe)
+    return Encoder(*choose(backend, cpu_precision, setup, threads), threads, setup.cores, observe)

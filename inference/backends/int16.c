@@ -142,6 +142,15 @@ static inline __m256 gelu(__m256 x) {
     return _mm256_max_ps(all(0), x) - 0.5f * size / p;
 }
 
+/* Four at a time, because each is one long chain of dependent instructions. */
+static void activate(float *values, int count) {
+    for (float *at = values; at < values + count; at += 4 * LANES) {
+        __m256 results[4];
+        for (int i = 0; i < 4; i++) results[i] = gelu(load(at + i * LANES));
+        for (int i = 0; i < 4; i++) store(at + i * LANES, results[i]);
+    }
+}
+
 /* For x <= 0. The floor keeps clear of denormals, which are slow. */
 static inline __m256 exponential(__m256 x) {
     __m256 power = _mm256_max_ps(all(-40), x * 1.44269504f);
@@ -212,7 +221,7 @@ static void run_block(Workspace *work, const Block *block, int wanted) {
         multiply(strip, count, WIDTH, &block->projection, work->tokens[first], WIDTH, ADD);
         fill_strip_normalised(work, first, count);
         multiply(strip, count, WIDTH, &block->expand, scratch, HIDDEN, REPLACE);
-        EACH_LANE_GROUP(i, count * HIDDEN) store(scratch + i, gelu(load(scratch + i)));
+        activate(scratch, count * HIDDEN);
         fill_strip(strip, scratch, HIDDEN, count, HIDDEN);
         multiply(strip, count, HIDDEN, &block->contract, work->tokens[first], WIDTH, ADD);
     }
