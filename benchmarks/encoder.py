@@ -20,8 +20,6 @@ from joblib import cpu_count
 from PIL import Image
 from platformdirs import user_cache_path
 
-from embryostream.inference.backends.int16 import has_avx2
-from embryostream.inference.backends.openvino import has_bf16
 from embryostream.inference.backends.selfcheck import relative_error
 from embryostream.inference.backends.weights import find_weights
 from embryostream.inference.encoder import ENCODER, BackendName, Encoder, open_encoder
@@ -75,8 +73,6 @@ def frame_sets() -> Iterator[tuple[str, list[bytes]]]:
 
 
 def tuned_encoders(cache_dir: Path) -> Iterator[Encoder]:
-    if has_bf16() and has_avx2():  # then `cpu` has two fast precisions
-        yield open_encoder("cpu", cache_dir=cache_dir, cpu_precision="int16")
     for name in TUNED:
         try:
             yield open_encoder(name, cache_dir=cache_dir)

@@ -1,60 +1,57 @@
-"""A simulated lab, ranked live in the terminal by the same objects that `serve` runs."""
+"""A simulated lab on the dashboard, run by the same objects as `serve`."""
 
 import tempfile
+import threading
 import time
+import webbrowser
 from argparse import Namespace
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from rich.console import Console, Group
-from rich.live import Live
-
-from embryostream.cli.live import SERVE_PORT, embedded_steps
-from embryostream.cli.output import footer, ranking_table
+from embryostream.cli.cluster import DASHBOARD_PORT
 from embryostream.cli.process import monitored
+from embryostream.cli.serve import embedded_loops
+from embryostream.dashboard.accounts import User
+from embryostream.monitoring.polling import Loop, run_until_stopped
 from embryostream.schemas.errors import InputError
 from embryostream.schemas.settings import Settings
 from embryostream.simulator.cohort import draw_cohort
-from embryostream.simulator.export import write_run
+from embryostream.simulator.incubator import LAST_HOUR, Incubator
 from embryostream.simulator.tables import write_records
-from embryostream.storage.newest import Newest
-from embryostream.stream_processors.polling import IDLE_SECONDS
 
-HOURS = 120
 SEED = 7
-CYCLES = 2
+HEAD_STARTS = (76, 50, 26, 0)
 INTERVAL = timedelta(minutes=40)
+_KEPT = {"backend", "encoder_weights", "cache_dir", "port"}
 
 
 def demo(args: Namespace, settings: Settings) -> None:
-    if not args.seconds >= 0:
-        raise InputError("Give --seconds of 0 or more.")
-    cohort = draw_cohort(CYCLES, SEED, interval=INTERVAL)
-    dishes = [dish for cycle in cohort for dish in cycle.dishes]
-    rounds = sorted(
-        (dish.hours(run), i, run) for i, dish in enumerate(dishes) for run in dish.runs(HOURS)
-    )
-    newest = Newest()
-
-    def screen() -> Group:
-        return Group(*map(ranking_table, newest.rankings()), footer("simulation"))
-
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        monitored(settings, SERVE_PORT) as (metrics, health),
-    ):
-        export = Path(folder, "export")
-        write_records(export / "records.csv", cohort)
-        lab = {"watch": export, "records": export / "records.csv", "data_dir": Path(folder, "data")}
-        settings = settings.model_copy(update=lab | {"model": "starter", "interval": None})
-        poll, _ = embedded_steps(settings, metrics, newest.add)
-        health.started = True
-        started = time.monotonic()
-        with Live(screen(), console=Console(), auto_refresh=False) as live:
-            for hours, index, run in rounds:
-                if health.stopping.wait(started + args.seconds * hours / HOURS - time.monotonic()):
-                    return
-                waiting = len(write_run(export, dishes[index], run))
-                while waiting := waiting - poll():
-                    time.sleep(IDLE_SECONDS / 10)
-                live.update(screen(), refresh=True)
+    if not args.seconds >= 1:
+        raise InputError("Give --seconds of 1 or more.")
+    today = datetime.now(UTC).replace(hour=12, minute=0, second=0, microsecond=0)
+    starts = [today - timedelta(hours=hours) for hours in HEAD_STARTS]
+    cohort = [
+        draw_cohort(index + 1, SEED, interval=INTERVAL, inseminated_at=start)[index]
+        for index, start in enumerate(starts)
+    ]
+    with tempfile.TemporaryDirectory(prefix="embryostream-demo-") as folder:
+        export, records = Path(folder, "export"), Path(folder, "records.csv")
+        export.mkdir()
+        write_records(records, cohort)
+        # There is no login, so no setting may bring in real data, a network or a real mailbox.
+        settings = Settings.model_construct(
+            **{name: getattr(settings, name) for name in _KEPT},
+            model="starter",
+            watch=export,
+            records=records,
+            data_dir=Path(folder, "data"),
+        )
+        incubator = Incubator(export, cohort, HEAD_STARTS, LAST_HOUR / args.seconds, time.monotonic)
+        with monitored(settings, DASHBOARD_PORT) as process:
+            loops = embedded_loops(settings, process, guest=User(name="demo", role="admin"))
+            print(f"{process.address}/", flush=True)
+            if not args.no_browser:
+                threading.Thread(
+                    target=webbrowser.open, args=(process.address,), daemon=True
+                ).start()
+            run_until_stopped(process.health, Loop([incubator.image_next]), *loops)

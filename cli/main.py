@@ -25,10 +25,11 @@ _SETTINGS: dict[str, dict[str, Any]] = {
     "data-dir": {"metavar": "DIR", "help": "where this process keeps its data"},
     "kafka": {"metavar": "HOST:PORT", "help": "brokers, separated by commas"},
     "s3-url": {"metavar": "URL", "help": "MinIO's address; its keys come from the environment"},
-    "port": {"metavar": "N", "help": "for /metrics, /healthz and /readyz (0 takes a free one)"},
+    "host": {"metavar": "ADDRESS", "help": "to listen on (default: 127.0.0.1)"},
+    "port": {"metavar": "N", "help": "to serve on, metrics included (0 takes a free one)"},
 }
 _SOURCE = "records", "interval", "timezone"
-_CLUSTER = "kafka", "s3-url", "port"
+_CLUSTER = "kafka", "s3-url", "host", "port"
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -48,14 +49,16 @@ def _parser() -> argparse.ArgumentParser:
         added.add_argument("--config", type=Path, metavar="FILE", help="settings in TOML")
         return added
 
-    def add_format(to: argparse.ArgumentParser) -> None:
+    def add_format(to: argparse.ArgumentParser, default: str | None = "table") -> None:
         summary = "table is the ranking; csv and jsonl give a row per frame"
         to.add_argument(
-            "--format", choices=["table", "csv", "jsonl"], default="table", help=summary
+            "--format", choices=["table", "csv", "jsonl"], default=default, help=summary
         )
 
-    demo = command(commands, "demo", "demo:demo", "rank a simulated lab, live", "backend", "port")
-    demo.add_argument("--no-browser", action="store_true", help="stay in the terminal")
+    demo = command(
+        commands, "demo", "demo:demo", "watch a simulated lab on the dashboard", "backend", "port"
+    )
+    demo.add_argument("--no-browser", action="store_true", help="only print the address")
     demo.add_argument("--seconds", type=float, default=180, help="how long five days take")
 
     score = command(
@@ -66,14 +69,39 @@ def _parser() -> argparse.ArgumentParser:
 
     summary = "run the whole live system in one process"
     live = "watch", *_SOURCE, "data-dir"
-    add_format(command(commands, "serve", "live:serve", summary, *live, "model", "backend", "port"))
-    command(commands, "ingest", "live:ingest", "send a folder's frames to Kafka", *live, *_CLUSTER)
+    add_format(
+        command(
+            commands, "serve", "serve:serve", summary, *live, "model", "backend", "host", "port"
+        ),
+        default=None,
+    )
+    command(
+        commands, "ingest", "cluster:ingest", "send a folder's frames to Kafka", *live, *_CLUSTER
+    )
     workers = commands.add_parser("worker", help="run an embedder or a scorer on Kafka")
     roles = workers.add_subparsers(metavar="ROLE", required=True)
     command(
-        roles, "embedder", "live:embedder", "embed and store frames", "backend", "model", *_CLUSTER
+        roles,
+        "embedder",
+        "cluster:embedder",
+        "embed and store frames",
+        "backend",
+        "model",
+        *_CLUSTER,
     )
-    command(roles, "scorer", "live:scorer", "score and rank cycles", "model", *_CLUSTER)
+    command(roles, "scorer", "cluster:scorer", "score and rank cycles", "model", *_CLUSTER)
+
+    summary = "serve the dashboard from Kafka and MinIO"
+    command(commands, "dashboard", "cluster:dashboard", summary, "data-dir", *_CLUSTER)
+
+    user = command(commands, "user", "user:user", "manage who may log in", "data-dir")
+    user.add_argument("what", choices=["add", "password", "list"])
+    user.add_argument("name", nargs="?", metavar="NAME")
+    user.add_argument(
+        "--role",
+        choices=["viewer", "embryologist", "admin"],
+        help="default: admin for the first user, then viewer",
+    )
 
     summary = "show the newest results in an archive"
     results = command(commands, "results", "results:results", summary, "data-dir", "s3-url")
@@ -116,7 +144,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     from embryostream.cli.terminal import start_logging
     from embryostream.schemas.settings import Settings
 
-    start_logging(timestamps=args.run.startswith("live"))
+    start_logging(timestamps=args.run.startswith(("serve", "cluster")))
     module, function = args.run.split(":")
     try:
         flags = {name: value for name, value in vars(args).items() if name in Settings.model_fields}

@@ -3,10 +3,10 @@
 import logging
 from typing import TYPE_CHECKING
 
-from embryostream.cli.output import notice
 from embryostream.inference.encoder import Encoder, open_encoder
 from embryostream.monitoring.metrics import Metrics
 from embryostream.schemas.errors import InputError
+from embryostream.schemas.notices import NOTICES
 from embryostream.schemas.settings import Settings
 
 if TYPE_CHECKING:
@@ -33,5 +33,5 @@ def bundle_for(name: str | None) -> "Bundle":
     from embryostream.inference.bundle import Bundle  # Loads torch, which an embedder does without.
 
     bundle = Bundle.load(name)
-    log.info("Model %s. %s", bundle.fingerprint, notice(bundle.manifest.basis))
+    log.info("Model %s. %s", bundle.fingerprint, NOTICES[bundle.manifest.basis])
     return bundle

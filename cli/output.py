@@ -1,6 +1,5 @@
 """Rankings and score rows, on standard output."""
 
-import csv
 import sys
 from collections.abc import Iterable
 
@@ -10,27 +9,22 @@ from rich.table import Table
 from rich.text import Text
 
 from embryostream.schemas.messages import Basis, Ranking, ScoreRow, Standing
+from embryostream.schemas.notices import NOTICES
+from embryostream.storage.spreadsheet import csv_line
 
-_NOTICES: dict[Basis, str] = {
-    "simulation": "Demonstration scores from a model trained on simulated embryos, never checked "
-    "against a real birth. For research use only.",
-    "clinical": "For research use only.",
-}
-_SPREAD = "Low to high is the spread of the ensemble, not a confidence interval."
+_SPREAD = "Low to high is the spread of the ensemble, not a confidence interval; = marks a tie."
 _FATES = {"transfer": "transferred", "freeze": "frozen", "discard": "discarded"}
 
 
-def notice(basis: Basis) -> str:
-    return _NOTICES[basis]
-
-
 def footer(basis: Basis) -> Text:
-    return Text(f"{notice(basis)} {_SPREAD}", style="bold")
+    return Text(f"{NOTICES[basis]} {_SPREAD}", style="bold")
 
 
 def ranking_table(ranking: Ranking) -> Group:
     when = "time unknown" if ranking.hours is None else f"{ranking.hours:.1f} h"
     assumed = " (assumed)" if ranking.hours_assumed else ""
+    early = ", too early to rank" if ranking.too_early else ""
+    tiers = [entry.tier for entry in ranking.embryos]
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     table.add_column("Rank", justify="right")
     table.add_column("Embryo", overflow="fold")
@@ -42,7 +36,9 @@ def ranking_table(ranking: Ranking) -> Group:
     for entry in ranking.embryos:
         current = entry.viability is not None and not entry.stale
         cells = [
-            str(entry.rank or "-"),
+            f"{entry.tier}="
+            if entry.tier and tiers.count(entry.tier) > 1
+            else str(entry.rank or "-"),
             entry.embryo_id,
             f"{entry.viability:.3f}" if current else "-",
             f"{entry.low:.2f} to {entry.high:.2f}" if current else "",
@@ -50,13 +46,13 @@ def ranking_table(ranking: Ranking) -> Group:
         ]
         table.add_row(*map(Text, cells))  # As Text, so that a lab's names are never read as markup.
     title = Text.assemble(
-        (f"Cycle {ranking.cycle_id}", "bold"), f" at {when}{assumed}, model {ranking.model}"
+        (f"Cycle {ranking.cycle_id}", "bold"), f" at {when}{assumed}{early}, model {ranking.model}"
     )
     return Group(title, table, "")
 
 
 def _note(entry: Standing) -> str:
-    notes = [_FATES[entry.fate]] if entry.fate else []
+    notes = [_FATES[entry.marks.fate]] if entry.marks.fate else []
     if entry.reason:
         notes.append(entry.reason if entry.status == "ok" else f"{entry.status}: {entry.reason}")
     if entry.stale and entry.viability is not None:
@@ -70,7 +66,7 @@ class Output:
     def __init__(self, form: str) -> None:
         self.wants_rows = form != "table"
         self._console = Console(width=None if sys.stdout.isatty() else 200, highlight=False)
-        self._csv = csv.writer(sys.stdout, lineterminator="\n") if form == "csv" else None
+        self._csv = form == "csv"
         self._bases: set[Basis] = set()
         self._header_due = True
 
@@ -80,25 +76,16 @@ class Output:
 
     def rows(self, rows: Iterable[ScoreRow]) -> None:
         for row in rows:
-            if self._csv is None:
+            if not self._csv:
                 sys.stdout.write(row.model_dump_json() + "\n")
                 continue
             if self._header_due:
                 self._header_due = False
-                self._csv.writerow(ScoreRow.model_fields)
-            self._csv.writerow(_cell(value) for _, value in row)
+                sys.stdout.write(csv_line(ScoreRow.model_fields))
+            sys.stdout.write(csv_line(value for _, value in row))
         sys.stdout.flush()
 
     def close_table(self) -> None:
         for basis in sorted(self._bases):
             self._console.print(footer(basis))
         self._bases.clear()
-
-
-def _cell(value: object) -> object:
-    if isinstance(value, bool):
-        return str(value).lower()
-    if isinstance(value, tuple):
-        return " ".join(map(str, value))
-    # A spreadsheet would run a cycle's name as a formula.
-    return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@")) else value

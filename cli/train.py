@@ -2,13 +2,13 @@ import logging
 from argparse import Namespace
 
 from embryostream.cli.models import encoder_for
-from embryostream.cli.output import notice
 from embryostream.cli.terminal import progress_bar
 from embryostream.inference.bundle import MANIFEST, Bundle
 from embryostream.ingest.export import Export
 from embryostream.ingest.outcomes import read_outcomes
 from embryostream.monitoring.metrics import Metrics
 from embryostream.schemas.errors import InputError
+from embryostream.schemas.notices import NOTICES
 from embryostream.schemas.settings import Settings, required
 from embryostream.stream_processors.offline import timelines
 from embryostream.training import train as training
@@ -46,7 +46,7 @@ def train(args: Namespace, settings: Settings) -> None:
 
     bundle = Bundle.load(str(args.out))
     log.info(
-        "Wrote model %s to %s. %s", bundle.fingerprint, args.out, notice(bundle.manifest.basis)
+        "Wrote model %s to %s. %s", bundle.fingerprint, args.out, NOTICES[bundle.manifest.basis]
     )
     print(bundle.manifest.model_dump_json(indent=2, include={"basis", "trained_on", "measured"}))
 

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from embryostream.schemas.changes import DishFacts
 from embryostream.schemas.identifiers import dish_day
+from embryostream.schemas.records import MAX_HOURS
 
-MAX_HOURS = 168.0
 CLOCK_TOLERANCE_HOURS = 1.0
 
 Hours = NDArray[np.float64]

@@ -17,7 +17,7 @@ from embryostream.schemas.quality import Quality
 __all__ = ["EMBEDDING_WIDTH", "ENCODER", "BackendName", "Embedded", "Encoder", "open_encoder"]
 
 BackendName = Literal["auto", "tensorrt", "cuda", "cpu", "reference"]
-CpuPrecision = Literal["auto", "bf16", "int16", "float32"]
+CpuPrecision = Literal["auto", "bf16", "float32"]
 Observer = Callable[[str, str, float], None]
 
 

@@ -6,9 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from embryostream.inference.culture_time import MAX_HOURS
 from embryostream.schemas.messages import Basis
-from embryostream.schemas.records import Frozen, Record
+from embryostream.schemas.records import MAX_HOURS, Frozen, Record
 
 
 class Architecture(Frozen):

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from embryostream.inference.culture_time import Hours, culture_time, doubt_about
 from embryostream.inference.tracks import Indices, Track, find_tracks
-from embryostream.schemas.changes import DishFacts
+from embryostream.schemas.changes import CycleMarks, DishFacts
 from embryostream.schemas.records import Record
 from embryostream.storage.frame_table import FrameTable
 
@@ -21,6 +21,8 @@ class Timeline:
         self.cycle_id = cycle_id
         self.dishes = dishes
         self.table = table
+        self.owner = owner
+        self.marks = CycleMarks(dishes)
         self.row, self.planes, self.corrections = _current_versions(table, owner)
         self.dish = owner[self.row]
         self.well, self.run, self.quality = (
@@ -30,13 +32,14 @@ class Timeline:
         self.hours: Hours = np.full(len(self.row), np.nan)
         self.assumed = np.zeros(len(self.row), bool)
         self.why_untimed: list[str] = []
-        self.doubt: str | None = None
+        self.doubts: list[str | None] = []
         self.round_hours = self.hours.copy()
         """The hour at which the frame's run ended; siblings in one run are compared there."""
         self.settled = np.ones(len(self.row), bool)
         """False while the frame's run is its dish's newest and still lacks a well."""
         for index in range(len(dishes)):
             self._place(index)
+        self.doubt = next(filter(None, self.doubts), None)
         self.tracks = find_tracks(dishes, self.dish, self.well, self.run, self.quality, self.hours)
 
     def record_of(self, track: Track) -> Record:
@@ -55,7 +58,7 @@ class Timeline:
         time = culture_time(facts, self.dishes, runs, own_hours[rows], taken_at[rows])
         self.hours[frames], self.assumed[frames] = time.hours, time.assumed
         self.why_untimed.append(time.why_unknown)
-        self.doubt = self.doubt or doubt_about(facts, own_hours[rows], taken_at[rows])
+        self.doubts.append(doubt_about(facts, own_hours[rows], taken_at[rows]))
 
         distinct, position = np.unique(runs, return_inverse=True)
         ended = np.full(len(distinct), np.nan)

@@ -9,9 +9,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from embryostream.inference.culture_time import MAX_HOURS
 from embryostream.inference.manifest import Architecture
 from embryostream.inference.tokens import Tokens
+from embryostream.schemas.records import MAX_HOURS
 
 
 def between_knots(knots: Tensor, hours: Tensor) -> Tensor:

@@ -1,7 +1,7 @@
 """Carries frames and records from a lab's files into the system, each once."""
 
 import logging
-from collections.abc import Callable
+from datetime import timedelta
 from functools import partial
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from embryostream.ingest.ledger import Ledger
 from embryostream.ingest.records import read_records
 from embryostream.ingest.watcher import FolderWatcher, stamp_of
 from embryostream.schemas.errors import DamagedObjectError, InputError
-from embryostream.schemas.messages import Frame
+from embryostream.schemas.messages import Frame, Heartbeat
 from embryostream.schemas.records import Record
 from embryostream.schemas.settings import Settings, required
 from embryostream.storage.frame_table import digest_of
@@ -18,14 +18,15 @@ from embryostream.storage.outbox import Outbox
 
 log = logging.getLogger(__name__)
 
+HEARTBEAT_SECONDS = 10.0
+RECENT = timedelta(days=8)
 RECORDS_QUIET_SECONDS = 1.0
 """A table has no end marker, so it is read once it has stood unchanged this long."""
 
 
 class Gateway:
-    def __init__(
-        self, settings: Settings, state_dir: Path, outbox: Outbox, clock: Callable[[], float]
-    ) -> None:
+    def __init__(self, settings: Settings, state_dir: Path, outbox: Outbox) -> None:
+        clock = outbox.clock
         self._settings, self._outbox, self._clock = settings, outbox, clock
         self._refuse = partial(outbox.refuse, "gateway")
         # One ledger per archive: what another archive was sent, this one still lacks.
@@ -42,6 +43,8 @@ class Gateway:
         self._records_seen, self._records_seen_at = "", 0.0
         self._described: set[str] = set()
         self._problems: set[tuple[str, str]] = set()
+        self._beat_at = 0.0
+        self._retries = outbox.archive.retries_requested()
 
     def poll(self) -> int:
         """Send one batch of whatever is new, and say how many files that took."""
@@ -51,6 +54,8 @@ class Gateway:
         arrivals = self._watcher.arrivals(self._settings.batch_size)
         # 2. Their dishes' records go first, so that the frames reach the right cycle.
         self._send_changes()
+        if abs(self._clock() - self._beat_at) >= HEARTBEAT_SECONDS:
+            self._beat()
         if not arrivals:
             return 0
         # 3. Give each frame its order, durably, so that a retry carries the same one.
@@ -66,6 +71,20 @@ class Gateway:
         self._watcher.mark_done(arrivals)
         self._outbox.metrics.frames_sent.inc(len(frames))
         return len(arrivals)
+
+    def _beat(self) -> None:
+        """Say that the folder is being watched, and hear whether an operator wants a retry."""
+        now = self._outbox.now()
+        latest = self._ledger.last_frames(since=now - RECENT)
+        here = {dish: at for dish, at in latest.items() if dish in self._watcher.dishes}
+        self._outbox.publish(
+            [Heartbeat(gateway=self._ledger.name, sent_at=now, last_frame_at=here)]
+        )
+        self._beat_at = self._clock()
+        if (retries := self._outbox.archive.retries_requested()) != self._retries:
+            self._retries, self._problems = retries, set()
+            self._records_read = "to be read again"
+            self._watcher.forget_refusals()
 
     def _send_changes(self) -> None:
         """Describe the dishes in the folder. Records of other dishes stay in their file."""

@@ -16,6 +16,7 @@ from embryostream.schemas.errors import UnavailableError
 from embryostream.schemas.identifiers import FrameId
 from embryostream.storage.jpeg import is_whole
 
+SHORTEST_PAUSE_SECONDS = 0.1
 SCAN_SHARE = 0.2
 """The share of its time that an idle watcher may spend listing a large folder."""
 
@@ -51,6 +52,7 @@ class FolderWatcher:
         self._unfinished: dict[FrameId, tuple[str, float]] = {}
         self._scanned_at, self._pause = 0.0, 0.0
         self._oddities: set[str] = set()
+        self._refused: set[FrameId] = set()
 
     def arrivals(self, limit: int) -> list[Arrival]:
         """Give files that are finished and not yet marked done. Any left unmarked come again."""
@@ -64,6 +66,11 @@ class FolderWatcher:
 
     def mark_done(self, arrivals: Iterable[Arrival]) -> None:
         self._done.update((arrival.frame, arrival.stamp) for arrival in arrivals)
+
+    def forget_refusals(self) -> None:
+        for frame in self._refused:
+            self._done.pop(frame, None)
+        self._refused, self._oddities = set(), set()
 
     def _scan(self) -> None:
         if not self._root.is_dir():
@@ -81,7 +88,9 @@ class FolderWatcher:
         changed.sort(key=lambda item: item[0].dish_id, reverse=True)
         self._queue.extend(changed)
         self._scanned_at = self._clock()
-        self._pause = (self._scanned_at - started) * (1 / SCAN_SHARE - 1)
+        self._pause = max(
+            SHORTEST_PAUSE_SECONDS, (self._scanned_at - started) * (1 / SCAN_SHARE - 1)
+        )
 
         # Paths can hold patients' names, so these say what was found and not where.
         oddities = {
@@ -113,6 +122,7 @@ class FolderWatcher:
             return Arrival(frame, stamp, image)
         self._refuse(str(frame), cause)
         self._done[frame] = stamp
+        self._refused.add(frame)
         return None
 
     def _has_settled(self, frame: FrameId, stamp: str) -> bool:

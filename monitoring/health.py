@@ -20,17 +20,18 @@ class Health:
     def __init__(self) -> None:
         self.stopping = threading.Event()
         self.started = False
-        self._outage: str | None = None
-        self._busy_since: float | None = None
+        # By thread, since a process may run several loops.
+        self._outages: dict[int, str] = {}
+        self._busy_since: dict[int, float] = {}
 
     def why_dead(self) -> str | None:
-        since = self._busy_since
-        if since is not None and time.monotonic() - since > STUCK_SECONDS:
-            return f"one step has taken over {STUCK_SECONDS} s"
-        return None
+        since = min(self._busy_since.copy().values(), default=time.monotonic())
+        stuck = time.monotonic() - since > STUCK_SECONDS
+        return f"one step has taken over {STUCK_SECONDS} s" if stuck else None
 
     def why_unready(self) -> str | None:
-        return self.why_dead() or self._outage or (None if self.started else "starting")
+        outage = next((f"waiting for {what}" for what in self._outages.copy().values()), None)
+        return self.why_dead() or outage or (None if self.started else "starting")
 
     def patiently(self, step: Callable[[], T]) -> T:
         """Repeat a step through an outage, which shows in `/readyz` meanwhile."""
@@ -43,17 +44,17 @@ class Health:
         return retrying(lambda: self._attempt(step))
 
     def _attempt(self, step: Callable[[], T]) -> T:
-        self._busy_since = time.monotonic()
+        thread = threading.get_ident()
+        self._busy_since[thread] = time.monotonic()
         try:
             result = step()
         except UnavailableError as error:
-            if self._outage != str(error):
+            if self._outages.get(thread) != str(error):
                 log.warning("Waiting for %s", error)
-            self._outage = str(error)
+            self._outages[thread] = str(error)
             raise
         finally:
-            self._busy_since = None
-        if self._outage:
+            del self._busy_since[thread]
+        if self._outages.pop(thread, None):
             log.info("Working again.")
-        self._outage = None
         return result

@@ -34,6 +34,9 @@ class Metrics:
             "frame_to_score_seconds", "From the gateway's accepting a frame to its published score."
         )
         self.dead_letters = counter("dead_letters_total", "Inputs refused.", ["refused_by"])
+        self.deliveries = counter(
+            "alert_deliveries_total", "Attempts to send an alert.", ["channel", "result"]
+        )
         self.cached_frames = gauge("cached_frames", "Frames that the scorer holds in memory.")
 
     def observe_encoder(self, backend: str, phase: str, seconds: float) -> None:

@@ -1,7 +1,8 @@
 """Everything but frames that can alter a dish's scores, and what those changes add up to."""
 
+import math
 import uuid
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Annotated, Literal, Self
@@ -9,7 +10,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AwareDatetime, Field, model_validator
 
 from embryostream.schemas.identifiers import Identifier, Run, Well
-from embryostream.schemas.records import Fate, Frozen, IntervalMinutes, Record
+from embryostream.schemas.records import Frozen, IntervalMinutes, Marks, Record
 
 
 class RecordSet(Frozen):
@@ -49,10 +50,14 @@ class WellHolds(Frozen):
     embryo_id: str
 
 
-class FateSet(Frozen):
-    kind: Literal["fate"] = "fate"
+class EmbryoMarked(Frozen):
+    """Set the named marks of an embryo. They count for rows after this hour of culture."""
+
+    kind: Literal["mark"] = "mark"
     embryo_id: str
-    fate: Fate | None
+    hours: float
+    marks: Marks
+    fields: tuple[Literal["fate", "biopsied", "pgt", "abnormally_fertilised"], ...]
 
 
 class DishFinished(Frozen):
@@ -60,7 +65,7 @@ class DishFinished(Frozen):
     finished: bool = True
 
 
-ChangeBody = RecordSet | IntervalAssumed | TimeConfirmed | WellHolds | FateSet | DishFinished
+ChangeBody = RecordSet | IntervalAssumed | TimeConfirmed | WellHolds | EmbryoMarked | DishFinished
 
 
 class Change(Frozen):
@@ -87,13 +92,13 @@ class DishFacts:
     assumed_interval: float | None = None
     confirmed_time: datetime | None = None
     moves: dict[tuple[int, int], str] = field(default_factory=dict)
-    fates: dict[str, Change] = field(default_factory=dict)
+    marks: list[Change] = field(default_factory=list)
     finished: bool = False
     cycles: set[str] = field(default_factory=set)
     """Every cycle that the dish has ever belonged to."""
     changes: int = 0
     rescoring_changes: int = 0
-    """Those that can alter a row, not only the ranking."""
+    """Those that can alter any row, however early."""
 
     @property
     def cycle_id(self) -> str:
@@ -108,7 +113,7 @@ class DishFacts:
 
     def _apply(self, change: Change) -> None:
         self.changes += 1
-        self.rescoring_changes += not isinstance(change.body, FateSet | DishFinished)
+        self.rescoring_changes += not isinstance(change.body, EmbryoMarked | DishFinished)
         match change.body:
             case RecordSet(record=record, fields=fields):
                 values = {name: getattr(record, name) for name in fields}
@@ -120,15 +125,39 @@ class DishFacts:
                 self.confirmed_time = confirmed
             case WellHolds(well=well, from_run=run, embryo_id=embryo_id):
                 self.moves[well, run] = embryo_id
-            case FateSet(embryo_id=embryo_id):
-                self.fates[embryo_id] = change
+            case EmbryoMarked():
+                self.marks.append(change)
             case DishFinished(finished=finished):
                 self.finished = finished
 
 
-def fates_of(dishes: Iterable[DishFacts]) -> dict[str, Fate]:
-    """A moved embryo's fate may have been set on any of its dishes."""
-    changes = [change for dish in dishes for change in dish.fates.values()]
-    bodies = [change.body for change in sorted(changes, key=lambda change: change.precedence)]
-    newest = {body.embryo_id: body.fate for body in bodies if isinstance(body, FateSet)}
-    return {embryo_id: fate for embryo_id, fate in newest.items() if fate is not None}
+class CycleMarks:
+    """The marks on a cycle's embryos. A moved embryo may have been marked in any of its dishes."""
+
+    def __init__(self, dishes: Iterable[DishFacts]) -> None:
+        self._history: dict[str, dict[str, list[EmbryoMarked]]] = {}
+        changes = [change for dish in dishes for change in dish.marks]
+        for change in sorted(changes, key=lambda change: change.precedence):
+            if isinstance(body := change.body, EmbryoMarked):
+                for name in body.fields:
+                    self._history.setdefault(body.embryo_id, {}).setdefault(name, []).append(body)
+
+    def of(self, embryo_id: str) -> Marks:
+        history = self._history.get(embryo_id, {})
+        return Marks(**{name: getattr(made[-1].marks, name) for name, made in history.items()})
+
+    def biopsied_at(self, embryo_id: str) -> float:
+        return self._since(embryo_id, lambda marks: marks.biopsied)
+
+    def unranked_from(self, embryo_id: str) -> float:
+        return self._since(embryo_id, lambda marks: marks.fate is not None or marks.apart)
+
+    def hours_affected(self) -> tuple[float, ...]:
+        """Give, for each mark ever made, an hour before which it can have altered no row."""
+        histories = [made for fields in self._history.values() for made in fields.values()]
+        return tuple(sorted(min(mark.hours for mark in made) for made in histories for _ in made))
+
+    def _since(self, embryo_id: str, holds: Callable[[Marks], bool]) -> float:
+        newest = {name: made[-1] for name, made in self._history.get(embryo_id, {}).items()}
+        alone = [(Marks(**{n: getattr(m.marks, n)}), m.hours) for n, m in newest.items()]
+        return min((hours for marks, hours in alone if holds(marks)), default=math.inf)

@@ -56,6 +56,11 @@ def dish_day(dish_id: str) -> date | None:
         return None
 
 
+def instrument_of(dish_id: str) -> str | None:
+    found = _DISH.fullmatch(dish_id)
+    return f"I{found['instrument']}" if found else None
+
+
 def embryo_name(dish_id: str, well: int) -> str:
     return f"{dish_id}-{well}"
 

@@ -3,17 +3,17 @@
 from collections.abc import Sequence
 from typing import Annotated, ClassVar, Literal, Protocol
 
-from pydantic import AwareDatetime, ConfigDict, Field
+from pydantic import AwareDatetime, ConfigDict, Field, computed_field
 
 from embryostream.schemas.identifiers import FrameId, Identifier, Run, Well
-from embryostream.schemas.records import Fate, Frozen
+from embryostream.schemas.records import Frozen, Marks, Record
 
 MAX_IMAGE_BYTES = 8 * 2**20
 SIMULATION_MARK = b"embryostream simulation"
 """The JPEG comment of every simulated frame, so that no bundle fitted on one passes as clinical."""
 
 Status = Literal["ok", "empty", "unusable", "unfamiliar", "unscored"]
-Role = Literal["gateway", "embedder", "scorer"]
+Role = Literal["gateway", "embedder", "scorer", "dashboard"]
 Basis = Literal["simulation", "clinical"]
 Revision = tuple[int, ...]
 """Counted from a result's inputs. Compare element by element and keep the highest."""
@@ -88,9 +88,19 @@ class ScoreRow(Message):
     basis: Basis
     image: str
     """The first 32 hex digits of the image's SHA-256."""
+    box: tuple[int, int, int] | None = None
+    """Left, top and side of the part of the image that the model saw, in pixels."""
     frame_tokens: int = 0
     record_fields: tuple[str, ...] = ()
     revision: Revision
+
+
+class RecordEffect(Frozen):
+    """One recent frame's score, with the record and with none."""
+
+    hours: float
+    with_record: float
+    without_record: float
 
 
 class Standing(Frozen):
@@ -99,21 +109,32 @@ class Standing(Frozen):
     embryo_id: str
     dish_id: str
     well: int
+    run: int
+    """Its newest frame by the ranking's hour, which `status` and `reason` describe."""
     rank: int | None = None
+    tier: int | None = None
+    """The best rank that it is tied with. Embryos of one tier cannot be told apart."""
     status: Status
     reason: str | None
     stale: bool = False
-    fate: Fate | None = None
+    unidentified: bool = False
+    marks: Marks = Marks()
     viability: float | None = None
     low: float | None = None
     high: float | None = None
     hours: float | None = None
+    record_effect: RecordEffect | None = None
 
 
 class DishProgress(Frozen):
     dish_id: str
     hours: float | None
     state: Literal["live", "stale", "finished"]
+    record: Record
+    time_problem: str | None = None
+    interval_minutes: float | None = None
+    last_frame_at: AwareDatetime | None = None
+    """When the gateway accepted its latest frame."""
 
 
 class Ranking(Message):
@@ -122,6 +143,8 @@ class Ranking(Message):
     cycle_id: str
     hours: float | None
     hours_assumed: bool
+    too_early: bool
+    """Before 48 h the order of siblings is mostly noise."""
     embryos: tuple[Standing, ...]
     dishes: tuple[DishProgress, ...]
     model: str
@@ -142,6 +165,65 @@ class DeadLetter(Message):
     refused_by: Role
     reference: str
     cause: str
+    refused_at: AwareDatetime
+    cycle_id: str | None = None
+    position: tuple[str, int, int] | None = None
+    """The topic, partition and offset of a refused message."""
+
+
+class Heartbeat(Message):
+    """A gateway is alive and can read its folder."""
+
+    topic = "heartbeats"
+    keyed_by = "gateway"
+
+    gateway: str
+    sent_at: AwareDatetime
+    last_frame_at: dict[str, AwareDatetime]
+    """For each dish of the last days, when its latest frame was accepted."""
+
+
+AlertKind = Literal["ranking", "empty", "unusable", "time", "silent", "stalled"]
+
+
+class Overtaking(Frozen):
+    embryo_id: str
+    overtook: str
+    margin: float
+
+
+class Finding(Frozen):
+    """Something that holds now and is worth an alert."""
+
+    text: str
+    hours: float | None = None
+    """The hour of culture from which it has held."""
+    concerns: tuple[str, ...] = ()
+    """The embryos or dishes. One more of them starts a new episode."""
+    overtakings: tuple[Overtaking, ...] = ()
+
+
+class Alert(Message):
+    """It is raised once and resolved once. Of two copies, a resolved one is the newer."""
+
+    topic = "alerts"
+    keyed_by = "subject"
+
+    subject: str
+    """`cycle`, `dish`, `instrument` or `gateway`, a colon, and its name."""
+    kind: AlertKind
+    episode: int
+    finding: Finding
+    basis: Basis | None = None
+    raised_at: AwareDatetime
+    raised_hours: float | None = None
+    resolved_at: AwareDatetime | None = None
+    resolved_hours: float | None = None
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def id(self) -> str:
+        return f"{self.subject}:{self.kind}:{self.episode}"
 
 
 class Results(Frozen):
@@ -153,4 +235,5 @@ class Results(Frozen):
     rows: tuple[ScoreRow, ...]
 
 
-TOPICS = tuple(kind.topic for kind in (Frame, CycleEvent, ScoreRow, Ranking, DeadLetter))
+RESULT_KINDS: tuple[type[Message], ...] = ScoreRow, Ranking, Alert, DeadLetter, Heartbeat
+TOPICS = Frame.topic, CycleEvent.topic, *(kind.topic for kind in RESULT_KINDS)

@@ -7,9 +7,12 @@ from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 from embryostream.schemas.identifiers import Identifier
 
 Fate = Literal["transfer", "freeze", "discard"]
+Pgt = Literal["euploid", "mosaic", "aneuploid", "no result"]
 IntervalMinutes = Annotated[float, Field(ge=1, le=24 * 60)]
 KeyedHash = Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")]
 
+MAX_HOURS = 168.0
+"""Culture ends with day 7."""
 NUMERIC_FIELDS = ("age", "bmi", "amh", "oocytes")
 CATEGORY_FIELDS = ("method", "egg_source")
 
@@ -33,6 +36,20 @@ class Record(Frozen):
     amh: Annotated[float, Field(ge=0, le=40)] | None = None
     oocytes: Annotated[float, Field(ge=1, le=100)] | None = None
     method: Literal["ivf", "icsi"] | None = None
+
+
+class Marks(Frozen):
+    """What people have decided or found out about one embryo."""
+
+    fate: Fate | None = None
+    biopsied: bool = False
+    pgt: Pgt | None = None
+    abnormally_fertilised: bool = False
+
+    @property
+    def apart(self) -> bool:
+        """It is shown apart and never ranked, whatever it looks like."""
+        return self.pgt == "aneuploid" or self.abnormally_fertilised
 
 
 class Outcome(Frozen):

@@ -56,6 +56,15 @@ class Settings(BaseSettings):
     batch_size: int = Field(default=64, ge=1, le=1024)
     batch_wait_seconds: float = Field(default=0.01, gt=0)
     cached_frames: int = Field(default=400_000, ge=1)
+
+    alert_top: Annotated[int, Field(ge=1)] | Literal["any"] = 1
+    webhook_url: SecretStr | None = None
+    webhook_secret: SecretStr | None = Field(default=None, min_length=16)
+    notify_urls: SecretStr | None = None
+    notify_after_seconds: float = Field(default=30, ge=0)
+
+    blind: bool = False
+    allowed_hosts: str = ""
     host: str = "127.0.0.1"
     port: int | None = Field(default=None, ge=0, le=65535)
 

@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 import simplejpeg
 
+from embryostream.schemas.messages import SIMULATION_MARK
 from embryostream.simulator.appearance import Appearance, Stream, appearance_of
 from embryostream.simulator.canvas import Body
 from embryostream.simulator.cohort import Embryo
@@ -54,7 +55,10 @@ def render(embryo: Embryo, hours: float, size: int | None = None) -> Plane:
 def render_jpeg(embryo: Embryo, hours: float, size: int | None = None) -> bytes:
     quality = appearance_of(embryo.seed, embryo.instrument).optics.jpeg_quality
     frame = render(embryo, hours, size)[:, :, None]
-    return bytes(simplejpeg.encode_jpeg(frame, quality, "GRAY", "Gray"))
+    jpeg = bytes(simplejpeg.encode_jpeg(frame, quality, "GRAY", "Gray"))
+    after_header = 4 + int.from_bytes(jpeg[4:6])
+    comment = b"\xff\xfe" + (len(SIMULATION_MARK) + 2).to_bytes(2) + SIMULATION_MARK
+    return jpeg[:after_header] + comment + jpeg[after_header:]
 
 
 def render_masks(embryo: Embryo, hours: float, size: int | None = None) -> Masks:

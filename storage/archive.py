@@ -14,7 +14,7 @@ import numpy as np
 
 from embryostream.schemas.changes import Change, DishFacts, RecordSet
 from embryostream.schemas.errors import DamagedObjectError, InputError
-from embryostream.schemas.messages import DeadLetter, Results, Revision
+from embryostream.schemas.messages import Alert, DeadLetter, Ranking, Results, Revision
 from embryostream.storage.frame_table import (
     FrameTable,
     digest_of,
@@ -67,6 +67,9 @@ class Archive:
         folder = f"{_dish(dish_id)}/embeddings/{block}"
         return f"{block}/{self._put(folder, table_to_bytes(table), '.npy', f'{first}-{last}-')}"
 
+    def encoders(self, dish_id: str) -> list[str]:
+        return list(self._store.names(f"{_dish(dish_id)}/embeddings"))
+
     def batches(self, dish_id: str, encoder: str) -> Iterator[str]:
         for block in self._store.names(f"{_dish(dish_id)}/embeddings/{encoder}"):
             yield from self._block(dish_id, f"{encoder}/{block}")
@@ -109,7 +112,7 @@ class Archive:
 
     def put_checkpoint(self, cycle_id: str, revision: Revision, data: bytes) -> str:
         # Counting down puts the newest on the first page of a listing.
-        order = _sortable(tuple(_HIGHEST - count for count in revision))
+        order = sortable(tuple(_HIGHEST - count for count in revision))
         return self._put(f"{_cycle(cycle_id)}/checkpoints", data, ".npz", order)
 
     def newest_checkpoint(self, cycle_id: str) -> str | None:
@@ -120,13 +123,43 @@ class Archive:
 
     def put_results(self, cycle_id: str, revision: Revision, results: Results) -> None:
         data = gzip.compress(results.model_dump_json().encode(), compresslevel=3, mtime=0)
-        self._put(f"{_cycle(cycle_id)}/results", data, ".json.gz", _sortable(revision))
+        self._put(f"{_cycle(cycle_id)}/results", data, ".json.gz", sortable(revision))
 
-    def results(self, cycle_id: str) -> Iterator[Results]:
+    def results(self, cycle_id: str, prefix: str = "") -> Iterator[Results]:
         """Give everything ever published for a cycle, oldest revision first."""
         folder = f"{_cycle(cycle_id)}/results"
-        for name in self._store.names(folder):
+        for name in (name for name in self._store.names(folder) if name.startswith(prefix)):
             yield Results.model_validate_json(gzip.decompress(self._get(f"{folder}/{name}")))
+
+    def ranking(self, cycle_id: str, revision: Revision) -> Ranking | None:
+        """Give the ranking that was published under a revision."""
+        found = (results.ranking for results in self.results(cycle_id, sortable(revision)))
+        return next(filter(None, found), None)
+
+    def put_alert(self, alert: Alert) -> None:
+        self._put(f"alerts/{_subject(alert.subject)}", alert.model_dump_json().encode(), ".json")
+
+    def alerts(self, subject: str | None = None) -> Iterator[Alert]:
+        """Give every stored copy of a subject's alerts, or of all."""
+        for folder in [_subject(subject)] if subject else self._store.names("alerts"):
+            for name in self._store.names(f"alerts/{folder}"):
+                yield Alert.model_validate_json(self._get(f"alerts/{folder}/{name}"))
+
+    def put_action(self, order: int, data: bytes) -> str:
+        return self._put("actions", data, ".json", f"{order:020}-")
+
+    def action_names(self) -> Iterator[str]:
+        return self._store.names("actions")
+
+    def action(self, name: str) -> bytes:
+        return self._get(f"actions/{name}")
+
+    def request_retry(self, order: int) -> None:
+        """Ask every gateway to try its refused files again."""
+        self._store.put(f"retries/{order:020}", b"")
+
+    def retries_requested(self) -> int:
+        return sum(1 for _ in self._store.names("retries"))
 
     def put_dead_letter(self, letter: DeadLetter) -> None:
         self._put("dead-letters", letter.model_dump_json().encode(), ".json")
@@ -171,5 +204,10 @@ def _cycle(cycle_id: str) -> str:
     return f"cycles/{_part(cycle_id)}"
 
 
-def _sortable(revision: Revision) -> str:
+def _subject(subject: str) -> str:
+    sort, _, name = subject.partition(":")
+    return f"{sort}-{_part(name)}"
+
+
+def sortable(revision: Revision) -> str:
     return "".join(f"{count:08}-" for count in revision)

@@ -20,19 +20,23 @@ BatchId = tuple[str, str]
 """A dish and the name of one of its batches."""
 
 
-class Mark(Frozen):
+class Confirmed(Frozen):
     """The changes and bundle whose results the broker has confirmed."""
 
     encoder: str
     model: str
     changes: int
     rescoring_changes: int
+    corrections: int
+    mark_hours: tuple[float, ...]
     finished: bool
+    known_order: tuple[str, ...]
+    """The order that staff were last told of, or that needed no telling."""
 
 
 class _Head(Frozen):
     version: Literal[1] = 1
-    mark: Mark
+    confirmed: Confirmed
     parents: tuple[str, ...]
     dishes: tuple[str, ...]
     batches: tuple[BatchId, ...]
@@ -63,14 +67,14 @@ class CycleFrames:
         self.batches.update(batches)
         self.unsaved.extend(batches)
 
-    def restore(self, archive: Archive, cycle_id: str, encoder: str) -> Mark | None:
+    def restore(self, archive: Archive, cycle_id: str, encoder: str) -> Confirmed | None:
         """Load the newest checkpoint, leaving out dishes that have since moved away."""
         name = archive.newest_checkpoint(cycle_id)
         if name is None:
             return None
         newest = _read(archive, cycle_id, name)
         head = newest[0]
-        if head.mark.encoder != encoder:
+        if head.confirmed.encoder != encoder:
             return None
         parts = [*(_read(archive, cycle_id, parent) for parent in head.parents), newest]
         tables, owners = [], []
@@ -83,16 +87,20 @@ class CycleFrames:
             self._segments.append(_Segment(part_name, len(owners[-1]), batches))
             self.batches.update(batches)
         self._append(tables, owners)
-        return head.mark
+        return head.confirmed
 
-    def save(self, archive: Archive, cycle_id: str, revision: Revision, mark: Mark) -> None:
+    def save(
+        self, archive: Archive, cycle_id: str, revision: Revision, confirmed: Confirmed
+    ) -> None:
         rows = len(self.table) - sum(segment.rows for segment in self._segments)
         batches = tuple(self.unsaved)
         while self._segments and self._segments[-1].rows < 2 * max(rows, 1):
             merged = self._segments.pop()
             rows, batches = rows + merged.rows, merged.batches + batches
         parents = tuple(segment.name for segment in self._segments)
-        head = _Head(mark=mark, parents=parents, dishes=tuple(self.dishes), batches=batches)
+        head = _Head(
+            confirmed=confirmed, parents=parents, dishes=tuple(self.dishes), batches=batches
+        )
         start = len(self.table) - rows
         buffer = io.BytesIO()
         np.savez(

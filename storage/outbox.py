@@ -1,21 +1,41 @@
 """Store first, then publish: the order that lets a crash at any point lose nothing."""
 
 import logging
+from collections.abc import Callable
+from datetime import UTC, datetime
 
 from embryostream.monitoring.metrics import Metrics
 from embryostream.schemas.changes import Change
 from embryostream.schemas.errors import DamagedObjectError
-from embryostream.schemas.messages import CycleEvent, DeadLetter, Publisher, Results, Revision, Role
+from embryostream.schemas.messages import (
+    Alert,
+    CycleEvent,
+    DeadLetter,
+    Publisher,
+    Results,
+    Revision,
+    Role,
+)
 from embryostream.storage.archive import Archive
 
 log = logging.getLogger(__name__)
 
 
+Clock = Callable[[], float]
+"""Unix seconds."""
+
+
 class Outbox:
-    def __init__(self, archive: Archive, publisher: Publisher, metrics: Metrics) -> None:
+    def __init__(
+        self, archive: Archive, publisher: Publisher, metrics: Metrics, clock: Clock
+    ) -> None:
         self.archive = archive
         self.metrics = metrics
+        self.clock = clock
         self.publish = publisher.publish
+
+    def now(self) -> datetime:
+        return datetime.fromtimestamp(self.clock(), UTC)
 
     def submit(self, change: Change) -> None:
         """Store a change, then tell the dish's cycle and any that it has left."""
@@ -27,12 +47,34 @@ class Outbox:
         self.archive.put_results(cycle_id, revision, results)
         self.publish([*results.rows, *([results.ranking] if results.ranking else [])])
 
-    def refuse(self, role: Role, reference: str, cause: str) -> None:
+    def alert(self, alert: Alert) -> None:
+        self.archive.put_alert(alert)
+        self.publish([alert])
+
+    def refuse(
+        self,
+        role: Role,
+        reference: str,
+        cause: str,
+        cycle_id: str | None = None,
+        position: tuple[str, int, int] | None = None,
+    ) -> None:
         log.warning("Refused %s: %s", reference, cause)
-        letter = DeadLetter(refused_by=role, reference=reference, cause=cause)
+        letter = DeadLetter(
+            refused_by=role,
+            reference=reference,
+            cause=cause,
+            refused_at=self.now(),
+            cycle_id=cycle_id,
+            position=position,
+        )
         self.archive.put_dead_letter(letter)
         self.publish([letter])
         self.metrics.dead_letters.labels(role).inc()
 
-    def refuse_damaged(self, role: Role, error: DamagedObjectError) -> None:
-        self.refuse(role, str(error), "the stored object is missing or damaged: restore it")
+    def refuse_damaged(
+        self, role: Role, error: DamagedObjectError, cycle_id: str | None = None
+    ) -> None:
+        self.refuse(
+            role, str(error), "the stored object is missing or damaged: restore it", cycle_id
+        )

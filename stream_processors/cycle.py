@@ -1,7 +1,6 @@
 """One cycle in a scorer's memory: its inputs, and which of their results are published."""
 
-from collections.abc import Callable, Iterable
-from datetime import UTC, datetime
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -10,10 +9,13 @@ from embryostream.inference.embedding import EMBEDDING, no_frames
 from embryostream.inference.timeline import Timeline
 from embryostream.inference.tracks import Indices
 from embryostream.schemas.errors import DamagedObjectError
-from embryostream.schemas.messages import CycleEvent, Ranking, Results, Revision, ScoreRow
-from embryostream.storage.checkpoints import BatchId, CycleFrames, Mark
+from embryostream.schemas.messages import CycleEvent, Ranking, Results, Revision
+from embryostream.storage.checkpoints import BatchId, Confirmed, CycleFrames
 from embryostream.storage.outbox import Outbox
-from embryostream.stream_processors.ranking import rank_cycle, settled_hours
+from embryostream.stream_processors.alerts import CycleAlerts
+from embryostream.stream_processors.overtaking import OvertakingRule
+from embryostream.stream_processors.ranking import rank_cycle
+from embryostream.stream_processors.ranks import settled_hours
 from embryostream.stream_processors.rows import (
     ChangeCounts,
     in_time_order,
@@ -25,15 +27,13 @@ from embryostream.stream_processors.scores import Scores
 
 ROWS_PER_REPORT = 4096
 
-Clock = Callable[[], float]
-"""Unix seconds."""
-
 
 class Cycle:
-    def __init__(self, cycle_id: str, bundle: Bundle, outbox: Outbox, clock: Clock) -> None:
+    def __init__(self, cycle_id: str, bundle: Bundle, rule: OvertakingRule, outbox: Outbox) -> None:
         """Rebuild the cycle from the archive: its checkpoint, then whatever lies beyond it."""
         self.cycle_id = cycle_id
-        self._bundle, self._outbox, self._clock = bundle, outbox, clock
+        self._bundle, self._outbox = bundle, outbox
+        self._alerts = CycleAlerts(outbox, rule)
         archive = outbox.archive
         self._ever_in = archive.dishes_ever_in(cycle_id)
         self._dishes = [dish for dish in self._ever_in if dish.cycle_id == cycle_id]
@@ -42,26 +42,29 @@ class Cycle:
 
         self.frames = CycleFrames([dish.dish_id for dish in self._dishes], no_frames())
         try:
-            self.mark = self.frames.restore(archive, cycle_id, EMBEDDING)
+            self.confirmed = self.frames.restore(archive, cycle_id, EMBEDDING)
         except DamagedObjectError as error:
             # A checkpoint only saves time: the batches hold everything that it held.
-            outbox.refuse_damaged("scorer", error)
-            self.frames, self.mark = CycleFrames(self.frames.dishes, no_frames()), None
+            outbox.refuse_damaged("scorer", error, cycle_id)
+            self.frames, self.confirmed = CycleFrames(self.frames.dishes, no_frames()), None
         self._counted = len(self.frames.table)
         self._published = np.zeros((0, 1), np.int64)
-        changes = ChangeCounts(self._ever_in, len(self._models))
-        if self.mark and self.mark.rescoring_changes == changes.rescoring:
+        if self.confirmed and self.confirmed.rescoring_changes == self._changes().rescoring:
             timeline = self._timeline()
-            self._note_published(timeline, row_revisions(timeline, changes))
+            revisions = row_revisions(timeline, self._changes(), self.confirmed.mark_hours)
+            self._note_published(timeline, revisions)
         self.add((d, name) for d in self.frames.dishes for name in archive.batches(d, EMBEDDING))
 
     @property
-    def has_unpublished_inputs(self) -> bool:
-        changes = ChangeCounts(self._ever_in, len(self._models))
-        if self.mark is None:
+    def needs_publishing(self) -> bool:
+        if self.confirmed is None:
             # Every dish starts as a cycle of its own, but most never get a frame there.
             return bool(self._models or self.frames.batches or any(d.changes for d in self._dishes))
-        return bool(self.frames.unsaved) or self.mark.changes != changes.all
+        # A finished cycle keeps the scores that its decisions were made on.
+        switched = self.confirmed.model != self._bundle.fingerprint and not self.confirmed.finished
+        return (
+            switched or bool(self.frames.unsaved) or self.confirmed.changes != self._changes().all
+        )
 
     def add(self, batches: Iterable[BatchId]) -> None:
         tables = {}
@@ -70,7 +73,7 @@ class Cycle:
                 try:
                     tables[batch] = self._outbox.archive.batch(*batch)
                 except DamagedObjectError as error:
-                    self._outbox.refuse_damaged("scorer", error)
+                    self._outbox.refuse_damaged("scorer", error, self.cycle_id)
         if tables:
             self.frames.add(tables)
 
@@ -78,36 +81,44 @@ class Cycle:
         """Publish every result whose inputs have changed since the checkpoint."""
         # 1. A switch of model is an input like any other, so it is stored before it is used.
         self._register_model()
-        changes = ChangeCounts(self._ever_in, len(self._models))
-        timeline = self._timeline()
+        changes, timeline = self._changes(), self._timeline()
         scores = self._scores = Scores(timeline, self._bundle, self._outbox.metrics, self._scores)
         revision = ranking_revision(timeline, changes)
         revisions = row_revisions(timeline, changes)
         due = in_time_order(timeline)
         due = due[self._is_due(timeline, revisions)[due]]
 
-        # 2. The ranking and the current scores go first.
-        newest = timeline.round_hours[due] >= settled_hours(scores)[timeline.dish[due]]
-        rows = score_rows(scores, due[newest], revisions)
+        # 2. The ranking and the current scores go first, and the alerts that they give rise to.
+        current = timeline.round_hours[due] >= settled_hours(scores)[timeline.dish[due]]
         ranking = rank_cycle(scores, revision)
-        self._report(revision, ranking, rows, timeline.row[due[newest]])
+        self._report(scores, revision, ranking, due[current], revisions)
+        before = self.confirmed
+        corrections = changes.rescoring, timeline.corrections
+        # A correction raises no ranking alert: whatever order it brings counts as known.
+        unrevised = before and (before.rescoring_changes, before.corrections) == corrections
+        order = self._alerts.review(
+            scores, ranking, before.known_order if before and unrevised else ()
+        )
+
         # 3. Then the earlier rows that a late frame or a correction has altered.
-        earlier = due[~newest]
+        earlier = due[~current]
         for start in range(0, len(earlier), ROWS_PER_REPORT):
-            frames = earlier[start : start + ROWS_PER_REPORT]
             self._report(
-                revision, None, score_rows(scores, frames, revisions), timeline.row[frames]
+                scores, revision, None, earlier[start : start + ROWS_PER_REPORT], revisions
             )
 
         # 4. The broker has confirmed them all, and only that may move the checkpoint.
-        self.mark = Mark(
+        self.confirmed = Confirmed(
             encoder=EMBEDDING,
             model=self._bundle.fingerprint,
             changes=changes.all,
             rescoring_changes=changes.rescoring,
+            corrections=timeline.corrections,
+            mark_hours=timeline.marks.hours_affected(),
             finished=ranking.finished,
+            known_order=order,
         )
-        self.frames.save(self._outbox.archive, self.cycle_id, revision, self.mark)
+        self.frames.save(self._outbox.archive, self.cycle_id, revision, self.confirmed)
         self._note_published(timeline, revisions)
         self._counted = len(self.frames.table)
 
@@ -119,6 +130,9 @@ class Cycle:
             if len(self._models) > 1:
                 # If this scorer has in fact lost the cycle, its owner must hear and switch back.
                 self._outbox.publish([CycleEvent(cycle_id=self.cycle_id)])
+
+    def _changes(self) -> ChangeCounts:
+        return ChangeCounts(self._ever_in, len(self._models))
 
     def _timeline(self) -> Timeline:
         return Timeline(self.cycle_id, self._dishes, self.frames.table, self.frames.dish)
@@ -134,13 +148,18 @@ class Cycle:
         self._published[timeline.row] = revisions
 
     def _report(
-        self, revision: Revision, ranking: Ranking | None, rows: list[ScoreRow], stored: Indices
+        self,
+        scores: Scores,
+        revision: Revision,
+        ranking: Ranking | None,
+        frames: Indices,
+        revisions: Indices,
     ) -> None:
-        now = datetime.fromtimestamp(self._clock(), UTC)
-        results = Results(scored_at=now, ranking=ranking, rows=tuple(rows))
+        rows = score_rows(scores, frames, revisions)
+        results = Results(scored_at=self._outbox.now(), ranking=ranking, rows=tuple(rows))
         self._outbox.report(self.cycle_id, revision, results)
-        metrics, published_at = self._outbox.metrics, self._clock()
-        for row, index in zip(rows, stored, strict=True):
+        metrics, published_at = self._outbox.metrics, self._outbox.clock()
+        for row, index in zip(rows, scores.timeline.row[frames], strict=True):
             if index >= self._counted:
                 metrics.frames.labels(row.status).inc()
                 metrics.latency.observe(published_at - self.frames.table["order"][index] / 1e9)

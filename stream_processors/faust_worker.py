@@ -21,8 +21,8 @@ from embryostream.monitoring.health import Health
 from embryostream.schemas.errors import InputError
 from embryostream.schemas.messages import Message, Role
 from embryostream.schemas.settings import Settings, required
+from embryostream.storage.kafka import partition_of, topic_name
 from embryostream.storage.outbox import Outbox
-from embryostream.stream_processors.kafka import partition_of, topic_name
 
 M = TypeVar("M", bound=Message)
 log = logging.getLogger(__name__)
@@ -131,7 +131,8 @@ class FaustWorker(Generic[M]):
                 messages.append(self._kind.model_validate_json(record.value or b""))
             except ValidationError as error:
                 reference = f"{record.topic} partition {record.partition} offset {record.offset}"
-                self._outbox.refuse(self._role, reference, _cause(error))
+                position = record.topic, record.partition, record.offset
+                self._outbox.refuse(self._role, reference, _cause(error), position=position)
         self._handle(messages)
 
     def _or_exit(self, step: Callable[[], object]) -> None:

@@ -1,39 +1,27 @@
-"""Ranks within a cycle. They depend on inputs alone, never on a timer."""
+"""A cycle's current ranking, with all that a reader needs to show it."""
 
+from datetime import UTC, datetime
 from typing import Literal
 
 import numpy as np
 
-from embryostream.inference.culture_time import MAX_HOURS, Hours
 from embryostream.inference.tracks import MOVED_ON, Indices
-from embryostream.schemas.changes import fates_of
-from embryostream.schemas.messages import DishProgress, Ranking, Revision, Standing
-from embryostream.schemas.records import Fate
+from embryostream.schemas.messages import DishProgress, Ranking, RecordEffect, Revision, Standing
+from embryostream.schemas.records import MAX_HOURS
+from embryostream.stream_processors.ranks import (
+    EARLIEST_RANKING_HOURS,
+    HOLD_HOURS,
+    Values,
+    clearly_above,
+    held_scores,
+    known,
+    ranks_of,
+    settled_hours,
+)
 from embryostream.stream_processors.scores import Scores
 
-HOLD_HOURS = 2.0
-"""How long an embryo keeps its last good score, and how far a dish may lag its cycle."""
-
-
-def ranks_at(scores: Scores, hours: Hours, left_out: frozenset[int] = frozenset()) -> Indices:
-    """Rank every track at each hour, as [tracks, hours]; 0 where it has no rank."""
-    tracks = scores.timeline.tracks
-    latest = np.array([scores.latest(index, hours) for index in range(len(tracks))], np.int64)
-    latest = latest.reshape(len(tracks), len(hours))
-    held = (latest >= 0) & (hours - scores.timeline.hours[latest] <= HOLD_HOURS)
-    held[[i for i, track in enumerate(tracks) if track.unidentified or i in left_out]] = False
-    viability = np.full(held.shape, -np.inf)
-    viability[held] = scores.values(latest[held])[:, 0]
-    order = np.argsort(-viability, axis=0, kind="stable")
-    return np.where(held, np.argsort(order, axis=0) + 1, 0)
-
-
-def settled_hours(scores: Scores) -> Hours:
-    """Give each dish's hour at its newest run that is complete or followed by another."""
-    timeline = scores.timeline
-    reached = np.full(len(timeline.dishes), np.nan)
-    np.fmax.at(reached, timeline.dish[timeline.settled], timeline.round_hours[timeline.settled])
-    return reached
+RECORD_EFFECT_HOURS = 12.0
+"""The record's effect takes a second pass of the model, so it is renewed only this often."""
 
 
 def rank_cycle(scores: Scores, revision: Revision) -> Ranking:
@@ -43,37 +31,46 @@ def rank_cycle(scores: Scores, revision: Revision) -> Ranking:
     behind = usable < np.fmax.reduce(usable, initial=-np.inf) - HOLD_HOURS
     hour = float(np.fmin.reduce(usable[~behind], initial=np.nan))
 
-    fates = fates_of(timeline.dishes)
-    shown = _shown_frames(scores, hour)
-    left_out = frozenset(
-        track
-        for track, frame in shown.items()
-        if behind[timeline.dish[frame]] or timeline.tracks[track].embryo_id in fates
-    )
-    ranks = ranks_at(scores, np.array([hour]), left_out)[:, 0]
-    last_good = np.array([scores.latest(track, np.array([hour]))[0] for track in shown], np.int64)
-    scores.values(last_good[last_good >= 0])
+    shown = shown_frames(scores, hour)
+    values = held_scores(scores, np.array([hour]))[:, 0]
+    for track, frame in shown.items():
+        decided = timeline.marks.unranked_from(timeline.tracks[track].embryo_id) < np.inf
+        if decided or (behind[timeline.dish[frame]] and scores.biopsied_at[track] == np.inf):
+            values[track] = np.nan
+    ranks = ranks_of(values)
+    tiers = _tiers(values, ranks)
+    last_good = {track: int(scores.latest(track, np.array([hour]))[0]) for track in shown}
+    last_good = {track: frame for track, frame in last_good.items() if frame >= 0}
+    last_values = scores.values(np.array(list(last_good.values()), np.int64)).tolist()
+    last = dict(zip(last_good, last_values, strict=True))
+    effects = _record_effects(scores, last_good)
 
     standings = []
-    for (track, frame), good in zip(shown.items(), last_good, strict=True):
-        embryo_id = timeline.tracks[track].embryo_id
+    for track, frame in shown.items():
+        embryo_id, _, unidentified = timeline.tracks[track]
+        marks = timeline.marks.of(embryo_id)
         status, reason = scores.status(frame)
-        values = scores.values(np.array([good]))[0].tolist() if good >= 0 else [None] * 3
+        viability, low, high = last.get(track, [None] * 3)
+        scored_at = timeline.hours[last_good[track]] if track in last else np.nan
+        lags = behind[timeline.dish[frame]] or hour - scored_at > HOLD_HOURS
         standings.append(
             Standing(
                 embryo_id=embryo_id,
                 dish_id=timeline.dishes[timeline.dish[frame]].dish_id,
                 well=timeline.well[frame],
+                run=timeline.run[frame],
                 rank=ranks[track] or None,
+                tier=tiers[track] or None,
                 status=status,
                 reason=reason,
-                stale=(good >= 0 and hour - timeline.hours[good] > HOLD_HOURS)
-                or behind[timeline.dish[frame]],
-                fate=fates.get(embryo_id),
-                viability=values[0],
-                low=values[1],
-                high=values[2],
-                hours=timeline.hours[good] if good >= 0 else None,
+                stale=lags and not (ranks[track] or marks.fate),
+                unidentified=unidentified is not None,
+                marks=marks,
+                viability=viability,
+                low=low,
+                high=high,
+                hours=known(scored_at),
+                record_effect=effects.get(track),
             )
         )
     standings.sort(key=lambda entry: (entry.rank or np.inf, entry.dish_id, entry.well))
@@ -81,15 +78,12 @@ def rank_cycle(scores: Scores, revision: Revision) -> Ranking:
         cycle_id=timeline.cycle_id,
         hours=known(hour),
         hours_assumed=timeline.assumed.any(),
+        too_early=hour < EARLIEST_RANKING_HOURS,
         embryos=tuple(standings),
         dishes=tuple(
-            DishProgress(
-                dish_id=facts.dish_id,
-                hours=known(reached[index]),
-                state=_dish_state(scores, index, reached[index], behind[index], fates),
-            )
+            _progress(scores, index, reached[index], behind[index])
             for index, facts in enumerate(timeline.dishes)
-            if index in timeline.dish or facts.changes
+            if facts.changes or index in timeline.dish
         ),
         model=scores.bundle.fingerprint,
         basis=manifest.basis,
@@ -97,11 +91,7 @@ def rank_cycle(scores: Scores, revision: Revision) -> Ranking:
     )
 
 
-def known(value: float) -> float | None:
-    return None if np.isnan(value) else float(value)
-
-
-def _shown_frames(scores: Scores, hour: float) -> dict[int, int]:
+def shown_frames(scores: Scores, hour: float) -> dict[int, int]:
     """Give the track that stands for each embryo at this hour, and its newest frame by then."""
     timeline = scores.timeline
     newest: dict[str, tuple[float, int, int]] = {}
@@ -116,14 +106,65 @@ def _shown_frames(scores: Scores, hour: float) -> dict[int, int]:
     return {track: frame for _, track, frame in newest.values()}
 
 
+def _tiers(values: Values, ranks: Indices) -> Indices:
+    """Going down the ranks, a tier ends at the first embryo that is clearly below its best."""
+    tiers, best = np.zeros_like(ranks), None
+    for track in sorted(np.flatnonzero(ranks), key=lambda track: ranks[track]):
+        if best is None or clearly_above(values[best], values[track]):
+            best = track
+        tiers[track] = ranks[best]
+    return tiers
+
+
+def _record_effects(scores: Scores, last_good: dict[int, int]) -> dict[int, RecordEffect]:
+    timeline, fields = scores.timeline, scores.bundle.manifest.record_fields
+    anchors = {}
+    for track, frame in last_good.items():
+        if fields.used(timeline.record_of(timeline.tracks[track])):
+            inputs = scores.inputs[track]
+            since = timeline.hours[frame] // RECORD_EFFECT_HOURS * RECORD_EFFECT_HOURS
+            anchors[track] = inputs.frames[np.searchsorted(inputs.hours, since)]
+    frames = np.array(list(anchors.values()), np.int64)
+    columns = timeline.hours[frames], scores.values(frames)[:, 0], scores.without_record(frames)
+    return {
+        track: RecordEffect(hours=hours, with_record=whole, without_record=alone)
+        for track, hours, whole, alone in zip(anchors, *columns, strict=True)
+    }
+
+
+def _progress(scores: Scores, dish: int, reached: float, behind: bool) -> DishProgress:
+    timeline = scores.timeline
+    facts, frames = timeline.dishes[dish], timeline.dish == dish
+    runs, first = np.unique(timeline.run[frames], return_index=True)
+    gaps = (np.diff(timeline.round_hours[frames][first]) / np.diff(runs))[-10:] * 60
+    gaps = gaps[gaps > 0]
+    stated = facts.record.interval_minutes or facts.assumed_interval
+    accepted = timeline.table["order"][timeline.owner == dish].max(initial=0)
+
+    problem = timeline.doubts[dish]
+    if np.isnan(timeline.hours[frames]).any():
+        problem = problem or timeline.why_untimed[dish]
+    elif timeline.assumed[frames].any() and facts.record.inseminated_at is None:
+        problem = "the insemination time is missing, so hours are counted from the first frame"
+    return DishProgress(
+        dish_id=facts.dish_id,
+        hours=known(reached),
+        state=_dish_state(scores, dish, reached, behind),
+        record=facts.record,
+        time_problem=problem,
+        interval_minutes=round(float(np.median(gaps)), 2) if len(gaps) else stated,
+        last_frame_at=datetime.fromtimestamp(accepted / 1e9, UTC) if accepted else None,
+    )
+
+
 def _dish_state(
-    scores: Scores, dish: int, reached: float, behind: bool, fates: dict[str, Fate]
+    scores: Scores, dish: int, reached: float, behind: bool
 ) -> Literal["live", "stale", "finished"]:
     timeline = scores.timeline
     seen = scores.occupied & (timeline.dish == dish)
     embryos = [timeline.tracks[index] for index in np.unique(scores.track_of[seen])]
     all_gone = all(
-        track.embryo_id in fates
+        timeline.marks.of(track.embryo_id).fate
         or track.unidentified == MOVED_ON
         or timeline.dish[track.frames[-1]] != dish
         for track in embryos

@@ -9,8 +9,11 @@ from embryostream.inference.tokens import history_frames
 from embryostream.inference.tracks import Indices
 from embryostream.schemas.changes import DishFacts
 from embryostream.schemas.messages import Revision, ScoreRow
-from embryostream.stream_processors.ranking import known, ranks_at, settled_hours
+from embryostream.stream_processors.ranks import known, ranks_at, settled_hours
 from embryostream.stream_processors.scores import Scores
+
+_JUST_AFTER = 1e-7
+"""Hours: enough for a mark made at the held ranking to count, and no later frame."""
 
 
 class ChangeCounts:
@@ -25,7 +28,9 @@ def ranking_revision(timeline: Timeline, changes: ChangeCounts) -> Revision:
     return changes.all, timeline.corrections, int(timeline.planes.sum())
 
 
-def row_revisions(timeline: Timeline, changes: ChangeCounts) -> Indices:
+def row_revisions(
+    timeline: Timeline, changes: ChangeCounts, mark_hours: Sequence[float] | None = None
+) -> Indices:
     """Count, for each frame, the inputs that its row depends on and no others.
 
     So a row is due again exactly when its revision has risen, and a scorer that has seen fewer of
@@ -35,6 +40,8 @@ def row_revisions(timeline: Timeline, changes: ChangeCounts) -> Indices:
     by_time = np.argsort(timeline.hours)
     arrived = np.append(0, np.cumsum(timeline.planes[by_time]))
     until_then = arrived[np.searchsorted(timeline.hours[by_time], timeline.round_hours, "right")]
+    marked = timeline.marks.hours_affected() if mark_hours is None else mark_hours
+    until_then += np.searchsorted(marked, timeline.round_hours)
     timed = np.isfinite(timeline.hours)
     own_changes = np.array([dish.rescoring_changes for dish in timeline.dishes], np.int64)
     counts = (
@@ -52,16 +59,19 @@ def score_rows(scores: Scores, frames: Indices, revisions: Indices) -> list[Scor
     timeline, manifest = scores.timeline, scores.bundle.manifest
     values = scores.values(frames).tolist()
     # Until its run is complete, a frame shows the rank that its embryo already had.
-    held_at = settled_hours(scores)[timeline.dish[frames]]
+    held_at = settled_hours(scores)[timeline.dish[frames]] + _JUST_AFTER
     ranked_at = np.where(timeline.settled[frames], timeline.round_hours[frames], held_at)
     hours, column = np.unique(ranked_at, return_inverse=True)
     ranks = ranks_at(scores, hours)[scores.track_of[frames], column]
     tokens = _token_counts(scores)
     fields = [manifest.record_fields.used(timeline.record_of(track)) for track in timeline.tracks]
     digests = timeline.table["digest"][timeline.row[frames]]
+    boxes = timeline.table["box"][timeline.row[frames]].tolist()
 
     rows = []
-    for frame, value, rank, digest in zip(frames.tolist(), values, ranks, digests, strict=True):
+    for frame, value, rank, digest, box in zip(
+        frames.tolist(), values, ranks, digests, boxes, strict=True
+    ):
         track = scores.track_of[frame]
         status, reason = scores.status(frame)
         scored = status == "ok"
@@ -84,6 +94,7 @@ def score_rows(scores: Scores, frames: Indices, revisions: Indices) -> list[Scor
                 model=scores.bundle.fingerprint,
                 basis=manifest.basis,
                 image=digest.decode(),
+                box=box if box[2] else None,
                 frame_tokens=tokens[frame],
                 record_fields=fields[track] if scored else (),
                 revision=revisions[frame].tolist(),

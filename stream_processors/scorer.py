@@ -8,15 +8,19 @@ from embryostream.inference.bundle import Bundle
 from embryostream.inference.embedding import EMBEDDING
 from embryostream.schemas.errors import DamagedObjectError
 from embryostream.schemas.messages import CycleEvent
+from embryostream.schemas.settings import Settings
 from embryostream.storage.outbox import Outbox
-from embryostream.stream_processors.cycle import Clock, Cycle
+from embryostream.stream_processors.cycle import Cycle
+from embryostream.stream_processors.overtaking import OvertakingRule
 
 _CYCLE_OVERHEAD_FRAMES = 100
 
 
 class Scorer:
-    def __init__(self, bundle: Bundle, outbox: Outbox, clock: Clock, cached_frames: int) -> None:
-        self._bundle, self._outbox, self._clock = bundle, outbox, clock
+    def __init__(self, bundle: Bundle, outbox: Outbox, settings: Settings) -> None:
+        self._bundle, self._outbox = bundle, outbox
+        self._rule = OvertakingRule(settings.alert_top)
+        cached_frames = settings.cached_frames
         self._cycles: LRUCache[str, Cycle] = LRUCache(
             cached_frames,
             lambda cycle: min(len(cycle.frames.table) + _CYCLE_OVERHEAD_FRAMES, cached_frames),
@@ -29,7 +33,9 @@ class Scorer:
         for event in events:
             if event.batch and not event.batch.startswith(f"{EMBEDDING}/"):
                 cause = "embedded by another encoder: run one release on every worker"
-                self._outbox.refuse("scorer", f"{event.dish_id} {event.batch}", cause)
+                self._outbox.refuse(
+                    "scorer", f"{event.dish_id} {event.batch}", cause, event.cycle_id
+                )
             else:
                 by_cycle.setdefault(event.cycle_id, []).append(event)
         for cycle_id, its_events in by_cycle.items():
@@ -64,18 +70,15 @@ class Scorer:
                 or len(batches) < len(events)
                 or any(dish_id not in cycle.frames.dishes for dish_id, _ in batches)
             ):
-                cycle = Cycle(cycle_id, self._bundle, self._outbox, self._clock)
+                cycle = Cycle(cycle_id, self._bundle, self._rule, self._outbox)
             else:
                 cycle.add(batches)
+            if cycle.needs_publishing:
+                cycle.publish()
         except DamagedObjectError as error:
             # Without one of its changes, any score for the cycle could be wrong.
-            self._outbox.refuse_damaged("scorer", error)
+            self._outbox.refuse_damaged("scorer", error, cycle_id)
             return
-        mark = cycle.mark
-        # A finished cycle keeps the scores that its decisions were made on.
-        switched = mark is not None and mark.model != self._bundle.fingerprint and not mark.finished
-        if switched or cycle.has_unpublished_inputs:
-            cycle.publish()
-        if events or not (cycle.mark is None or cycle.mark.finished):
+        if events or not (cycle.confirmed is None or cycle.confirmed.finished):
             self._cycles[cycle_id] = cycle
         self._outbox.metrics.cached_frames.set(self._cycles.currsize)

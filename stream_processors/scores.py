@@ -1,6 +1,6 @@
 """The status and score of each frame of a timeline, computed when first wanted."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ from embryostream.inference.tracks import Indices
 from embryostream.monitoring.metrics import Metrics
 from embryostream.schemas.messages import Status
 from embryostream.schemas.quality import Quality
+from embryostream.schemas.records import Record
 
 _BY_QUALITY: dict[int, tuple[Status, str]] = {
     Quality.EMPTY: ("empty", "no embryo in the well"),
@@ -54,8 +55,13 @@ class Scores:
         self.ok = self.occupied & in_hours & (timeline.doubt is None)
         self.track_of = np.zeros(len(self.ok), np.int64)
         self.inputs: list[_Inputs] = []
+        self.biopsied_at = np.array(
+            [timeline.marks.biopsied_at(t.embryo_id) for t in timeline.tracks]
+        )
         for index, track in enumerate(timeline.tracks):
             self.track_of[track.frames] = index
+            # A biopsied embryo collapses, which says nothing of its chances.
+            self.ok[track.frames] &= ~(timeline.hours[track.frames] > self.biopsied_at[index])
             frames = track.frames[self.ok[track.frames]]
             record = manifest.record_fields.encode(timeline.record_of(track))
             self.inputs.append(
@@ -63,6 +69,7 @@ class Scores:
             )
 
         self._values = np.full((len(self.ok), 3), np.nan)
+        self._without_record = np.full(len(self.ok), np.nan)
         if earlier:
             self._inherit(earlier)
 
@@ -76,6 +83,8 @@ class Scores:
             return "unfamiliar", "unlike any frame that the model was trained on"
         if timeline.doubt:
             return "unscored", timeline.doubt
+        if timeline.hours[frame] > self.biopsied_at[self.track_of[frame]]:
+            return "unscored", "its score is held from before the biopsy"
         if np.isnan(timeline.hours[frame]):
             return "unscored", timeline.why_untimed[timeline.dish[frame]]
         return (
@@ -86,22 +95,34 @@ class Scores:
     def values(self, frames: Indices) -> NDArray[np.float64]:
         """Give viability, low and high for each frame; NaN unless it is `ok`."""
         missing = np.unique(frames[self.ok[frames] & np.isnan(self._values[frames, 0])])
-        if len(missing):
-            self._predict(missing)
+        for asked, answer in self._predict(missing):
+            self._values[asked] = answer
         return self._values[frames]
+
+    def without_record(self, frames: Indices) -> NDArray[np.float64]:
+        """Give what these `ok` frames would score if the cycle had no record."""
+        missing = frames[np.isnan(self._without_record[frames])]
+        blank = self.bundle.manifest.record_fields.encode(Record())
+        for asked, answer in self._predict(missing, blank):
+            self._without_record[asked] = answer[:, 0]
+        return self._without_record[frames]
 
     def latest(self, track: int, hours: Hours) -> Indices:
         """Give the track's last `ok` frame at or before each hour, or -1."""
         inputs = self.inputs[track]
         return np.append(-1, inputs.frames)[np.searchsorted(inputs.hours, hours, side="right")]
 
-    def _predict(self, frames: Indices) -> None:
+    def _predict(
+        self, frames: Indices, record: NDArray[np.float32] | None = None
+    ) -> Iterator[tuple[Indices, NDArray[np.float64]]]:
+        if not len(frames):
+            return
         tracks = [self.inputs[index] for index in np.unique(self.track_of[frames])]
         questions = [
             Question(
                 self.timeline.vectors(inputs.frames),
                 inputs.hours,
-                inputs.record,
+                inputs.record if record is None else record,
                 np.flatnonzero(np.isin(inputs.frames, frames)),
             )
             for inputs in tracks
@@ -109,7 +130,7 @@ class Scores:
         with self._metrics.inference.labels("transformer", "cpu", "compute").time():
             answers = self.bundle.predict(questions)
         for inputs, question, answer in zip(tracks, questions, answers, strict=True):
-            self._values[inputs.frames[question.asked]] = answer
+            yield inputs.frames[question.asked], answer
 
     def _inherit(self, earlier: "Scores") -> None:
         before = _by_first_row(earlier.inputs)
@@ -120,7 +141,9 @@ class Scores:
                 same = then.rows[:count] == now.rows[:count]
                 same &= then.hours[:count] == now.hours[:count]
                 prefix = int(np.argmin(np.append(same, False)))
-                self._values[now.frames[:prefix]] = earlier._values[then.frames[:prefix]]
+                new, old = now.frames[:prefix], then.frames[:prefix]
+                self._values[new] = earlier._values[old]
+                self._without_record[new] = earlier._without_record[old]
 
 
 def _by_first_row(tracks: Iterable[_Inputs]) -> dict[int, _Inputs]:

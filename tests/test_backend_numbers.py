@@ -6,12 +6,10 @@ import pytest
 import torch
 from onnx.reference import ReferenceEvaluator
 from onnx.reference.op_run import OpRun
-from platformdirs import user_cache_path
 
 from embryostream.inference.backends.base import Timings
 from embryostream.inference.backends.candidates import COARSE, FINE
 from embryostream.inference.backends.graph import onnx_graph
-from embryostream.inference.backends.int16 import Int16Runtime, has_avx2
 from embryostream.inference.backends.network import INPUT, OUTPUT, centred, load_network
 from embryostream.inference.backends.probes import draw_probes
 from embryostream.inference.backends.reference import ReferenceBackend
@@ -45,15 +43,6 @@ def test_the_probes_are_far_enough_apart_to_show_a_mix_up(expected):
     for shift in range(1, PROBES):
         others = np.roll(expected[:PROBES], shift, axis=0)
         assert relative_error(others, expected[:PROBES]).min() > 10 * COARSE
-
-
-@pytest.mark.skipif(not has_avx2(), reason="needs a CPU with AVX2")
-def test_the_int16_kernel_holds_on_extreme_crops(network, crops, expected):
-    runtime = Int16Runtime(network, user_cache_path("embryostream"))
-
-    vectors = np.stack([runtime(pixels) for pixels in centred(crops)])
-
-    assert relative_error(vectors, expected).max() < FINE
 
 
 def test_the_fp16_network_of_cuda_holds(network, crops, expected):

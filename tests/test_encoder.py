@@ -8,7 +8,6 @@ from platformdirs import user_cache_path
 
 from embryostream.inference.backends.candidates import COARSE
 from embryostream.inference.backends.cpu import CpuBackend
-from embryostream.inference.backends.int16 import has_avx2
 from embryostream.inference.backends.openvino import has_bf16
 from embryostream.inference.backends.selfcheck import relative_error
 from embryostream.inference.encoder import EMBEDDING_WIDTH, open_encoder
@@ -18,7 +17,7 @@ from embryostream.simulator.cohort import draw_cohort
 from embryostream.simulator.render import render_jpeg
 
 CACHE = user_cache_path("embryostream")
-LIMITS = {"float32": 1e-4, "int16": 0.003, "bf16": COARSE}
+LIMITS = {"float32": 1e-4, "bf16": COARSE}
 
 
 @pytest.fixture(scope="module")
@@ -40,8 +39,6 @@ def cpu():
 
 @pytest.fixture(scope="module", params=LIMITS)
 def precision(request):
-    if request.param == "int16" and not has_avx2():
-        pytest.skip("needs a CPU with AVX2")
     if request.param == "bf16" and not has_bf16():
         pytest.skip("needs a CPU with bfloat16")
     return request.param

@@ -14,7 +14,6 @@ from platformdirs import user_cache_path
 from embryostream.inference.backends import candidates, choice
 from embryostream.inference.backends.base import AbsentError
 from embryostream.inference.backends.candidates import COARSE, FINE, Candidate
-from embryostream.inference.backends.int16 import has_avx2
 from embryostream.inference.backends.openvino import OpenVinoRuntime
 from embryostream.inference.encoder import open_encoder
 from embryostream.schemas.errors import InputError
@@ -96,18 +95,6 @@ def test_auto_says_what_it_took_and_why_it_passed_over_what_was_present(monkeypa
     crash, error = warnings_in(caplog)
     assert "tensorrt" in crash and "out of memory" in crash
     assert "cuda" in error and "4.0% away" in error
-
-
-@pytest.mark.skipif(not has_avx2(), reason="needs a CPU with AVX2")
-@pytest.mark.parametrize(("compiler", "cause"), [("no-cc", "no C compiler"), ("false", "failed")])
-def test_without_a_working_compiler_cpu_serves_in_float32(compiler, cause, monkeypatch, caplog):
-    monkeypatch.setenv("CC", compiler)
-    monkeypatch.setattr(candidates, "has_bf16", lambda: False)
-    monkeypatch.setattr("embryostream.inference.backends.int16.cached", lambda *call: call[-1]())
-
-    assert open_encoder("cpu", cache_dir=CACHE).description == "cpu (OpenVINO, float32)"
-    (warning,) = warnings_in(caplog)
-    assert cause in warning and "gcc" in warning
 
 
 @pytest.mark.parametrize("name", ["cuda", "tensorrt"])

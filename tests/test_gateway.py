@@ -9,7 +9,7 @@ import simplejpeg
 from embryostream.ingest.gateway import Gateway
 from embryostream.monitoring.metrics import Metrics
 from embryostream.schemas.errors import UnavailableError
-from embryostream.schemas.messages import MAX_IMAGE_BYTES, CycleEvent, DeadLetter, Frame
+from embryostream.schemas.messages import MAX_IMAGE_BYTES, CycleEvent, DeadLetter, Frame, Heartbeat
 from embryostream.schemas.settings import Settings
 from embryostream.storage.archive import Archive
 from embryostream.storage.outbox import Outbox
@@ -30,16 +30,18 @@ class Site:
         self.root, self.folder = root, root / "export"
         self.folder.mkdir()
         self.now, self.sent, self.broker_down = 1e9, [], False
-        self.store = MemoryStore()
+        self.store, self.beats = MemoryStore(), []
         self.start()
 
     def start(self, **settings):
         self.archive = Archive(self.store)
-        outbox = Outbox(self.archive, self, Metrics())
+        outbox = Outbox(self.archive, self, Metrics(), lambda: self.now)
         settings = Settings(**{"watch": self.folder, "interval": "20m"} | settings)
-        self.gateway = Gateway(settings, self.root / "state", outbox, lambda: self.now)
+        self.gateway = Gateway(settings, self.root / "state", outbox)
 
     def publish(self, messages):
+        self.beats += [message for message in messages if isinstance(message, Heartbeat)]
+        messages = [message for message in messages if not isinstance(message, Heartbeat)]
         self.sent += messages
         if self.broker_down and messages:
             raise UnavailableError("the broker took them but never confirmed")
@@ -193,6 +195,9 @@ def test_a_folder_that_goes_away_is_an_outage_and_not_silence(site):
         site.poll()
 
 
-def test_the_gateways_command_loads_no_torch():
-    check = "import sys, embryostream.cli.live; sys.exit('torch' in sys.modules)"
+def test_the_gateway_and_the_dashboard_load_no_torch():
+    check = (
+        "import sys, embryostream.cli.cluster, embryostream.cli.web, embryostream.ingest.gateway\n"
+        "sys.exit('torch' in sys.modules)"
+    )
     assert subprocess.run([sys.executable, "-P", "-c", check]).returncode == 0

@@ -8,15 +8,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from embryostream.schemas.changes import FateSet, TimeConfirmed, WellHolds
+from embryostream.schemas.changes import TimeConfirmed, WellHolds
 from embryostream.schemas.errors import UnavailableError
 from embryostream.schemas.messages import Frame, Ranking, ScoreRow
 from embryostream.storage.newest import Newest
 from embryostream.stream_processors.scorer import Scorer
 from support.compare import assert_same_rankings, assert_same_rows
-from support.lab import Lab, change, frame, interval, only, record, scored_at_once
+from support.lab import Lab, change, frame, interval, mark, only, record, scored_at_once
 
 NOON = datetime(2024, 1, 15, 12, tzinfo=UTC)
+MARKS = [{"fate": "freeze"}, {"fate": None}, {"biopsied": True}, {"pgt": "aneuploid"}]
 seeds = st.integers(0, 2**32)
 
 
@@ -41,11 +42,12 @@ def random_inputs(rng):
                     inputs.append(frame(dish, well, run, variant="corrected"))
         for body in (
             WellHolds(well=1, from_run=rng.choice(runs), embryo_id=rng.choice(["A-1", "A-2"])),
-            FateSet(embryo_id=f"{dish}-1", fate="freeze"),
             TimeConfirmed(inseminated_at=NOON),
         ):
             if rng.random() < 0.25:
                 inputs.append(change(dish, body, "person"))
+        for marks in rng.sample(MARKS, rng.randint(0, 3)):
+            inputs.append(mark(f"{dish}-{rng.choice(wells)}", rng.uniform(0, 12), **marks))
     return inputs
 
 
@@ -135,7 +137,7 @@ def test_a_paused_scorer_that_wakes_does_no_harm(seed):
     for batch in batches[len(batches) // 2 :]:
         lab.accept(*batch)
     paused, in_its_buffer = lab.scorer, rng.sample(lab.events, len(lab.events) // 2)
-    lab.scorer = Scorer(lab.bundle, lab.outbox, lambda: 0.0, 100_000)
+    lab.scorer = Scorer(lab.bundle, lab.outbox, lab.settings)
     lab.score()
     for event in in_its_buffer:
         paused.handle([event])

@@ -3,10 +3,9 @@
 import pytest
 
 from embryostream.inference.embedding import EMBEDDING
-from embryostream.schemas.changes import FateSet
 from embryostream.schemas.errors import UnavailableError
 from embryostream.schemas.messages import CycleEvent, DeadLetter, Ranking, ScoreRow
-from support.lab import Lab, change, frame, interval, only, record, rounds, small_bundle
+from support.lab import Lab, frame, interval, mark, only, record, rounds, small_bundle
 
 
 @pytest.fixture
@@ -84,7 +83,7 @@ def test_a_late_frame_publishes_the_current_score_first_and_then_revises_earlier
 
 def test_a_fate_changes_the_ranking_and_no_row(lab):
     lab.send(*rounds("A", [1, 2], [1, 2]))
-    published = lab.send(change("A", FateSet(embryo_id="A-1", fate="freeze"), "person"))
+    published = lab.send(mark("A-1", 1, fate="freeze"))
     assert [type(message) for message in published] == [Ranking]
 
 
@@ -98,7 +97,7 @@ def test_a_new_model_rescores_without_embedding_and_so_does_going_back(lab):
 
 
 def test_a_finished_cycle_keeps_its_scores_when_the_model_changes(lab):
-    lab.send(frame("A", 1, 1), change("A", FateSet(embryo_id="A-1", fate="transfer"), "person"))
+    lab.send(frame("A", 1, 1), mark("A-1", 1, fate="transfer"))
     lab.restart(small_bundle(1))
     lab.catch_up()
     assert lab.row("A", 1, 1).model == small_bundle(0).fingerprint

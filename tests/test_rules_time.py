@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from embryostream.inference.tokens import history_frames
-from embryostream.schemas.changes import DishFinished, FateSet, TimeConfirmed
+from embryostream.schemas.changes import DishFinished, TimeConfirmed
 from embryostream.schemas.messages import Ranking, ScoreRow
-from support.lab import Lab, change, frame, interval, only, record, rounds
+from support.lab import Lab, change, frame, interval, mark, only, record, rounds
 
 NOON = datetime(2024, 1, 15, 12, tzinfo=UTC)
 HOUR = timedelta(hours=1)
@@ -139,11 +139,11 @@ def test_an_unfamiliar_frame_gets_no_score_and_enters_no_other(lab):
 
 def test_a_dish_finishes_when_every_embryo_has_a_fate_and_each_keeps_its_score(lab):
     lab.send(interval("A"), *rounds("A", [1, 2], [1]), frame("A", 3, 1, "EMPTY"))
-    lab.send(change("A", FateSet(embryo_id="A-1", fate="discard"), "person"))
+    lab.send(mark("A-1", 1, fate="discard"))
     assert not lab.ranking().finished
     assert ranks(lab.ranking()) == {"A-2": 1, "A-1": None, "A-3": None}
 
-    lab.send(change("A", FateSet(embryo_id="A-2", fate="freeze"), "person"))
+    lab.send(mark("A-2", 1, fate="freeze"))
     assert lab.ranking().finished
     assert lab.standing("A-2").viability == lab.row("A", 2, 1).viability
 

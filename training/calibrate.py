@@ -8,9 +8,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from embryostream.inference.bundle import Ensemble, calibrated
-from embryostream.inference.culture_time import MAX_HOURS
 from embryostream.inference.manifest import Calibration, RecordFields
 from embryostream.inference.tokens import history_frames
+from embryostream.schemas.records import MAX_HOURS
 from embryostream.training.examples import Example
 
 KNOTS = int(MAX_HOURS / 24) + 1

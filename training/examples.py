@@ -8,13 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.cluster.hierarchy import DisjointSet
 
-from embryostream.inference.culture_time import MAX_HOURS, Hours
+from embryostream.inference.culture_time import Hours
 from embryostream.inference.manifest import RecordFields
 from embryostream.inference.timeline import Timeline
 from embryostream.inference.tokens import Question
 from embryostream.inference.tracks import Indices
 from embryostream.schemas.quality import Quality
-from embryostream.schemas.records import Outcome, Record
+from embryostream.schemas.records import MAX_HOURS, Outcome, Record
 
 log = logging.getLogger(__name__)
 

@@ -8,11 +8,11 @@ import torch
 from sklearn.metrics import roc_auc_score
 
 from embryostream.inference.bundle import Bundle, Ensemble
-from embryostream.inference.culture_time import MAX_HOURS
 from embryostream.inference.encoder import EMBEDDING_WIDTH, ENCODER
 from embryostream.inference.manifest import Architecture, Manifest
 from embryostream.inference.preprocess import PREPROCESSING
 from embryostream.schemas.errors import InputError
+from embryostream.schemas.records import MAX_HOURS
 from embryostream.training.calibrate import calibrate
 from embryostream.training.examples import Example, by_patient, deal
 from embryostream.training.fit import Recipe, fit_member

@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 from embryostream.inference.backends.base import AbsentError, Backend
 from embryostream.inference.backends.cache import cached
 from embryostream.inference.backends.cpu import CpuBackend
-from embryostream.inference.backends.int16 import Int16Runtime, has_avx2
 from embryostream.inference.backends.network import Network, load_network
 from embryostream.inference.backends.openvino import OpenVinoRuntime, has_bf16
 from embryostream.inference.backends.tensorrt_engine import import_tensorrt
@@ -80,12 +79,6 @@ def _cpu_bf16(setup: Setup) -> Backend[Any]:
     return CpuBackend(OpenVinoRuntime(setup.graph(half=False, batch=1), "bf16", setup.cores))
 
 
-def _cpu_int16(setup: Setup) -> Backend[Any]:
-    if not has_avx2():
-        raise AbsentError("it needs Linux or macOS on a CPU with AVX2")
-    return CpuBackend(Int16Runtime(setup.network, setup.cache_dir))
-
-
 def _cpu_float32(setup: Setup) -> Backend[Any]:
     return CpuBackend(OpenVinoRuntime(setup.graph(half=False, batch=1), "f32", setup.cores))
 
@@ -111,7 +104,6 @@ CANDIDATES = [
     Candidate("tensorrt", "TensorRT-RTX", partial(_tensorrt, "tensorrt_rtx"), COARSE),
     Candidate("cuda", "fp16", _cuda, COARSE),
     Candidate("cpu", "bf16", _cpu_bf16, COARSE),
-    Candidate("cpu", "int16", _cpu_int16, FINE),
     Candidate("cpu", "float32", _cpu_float32, FINE),
     Candidate("reference", "float32", _reference, None),
 ]

@@ -14,7 +14,7 @@ from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from prometheus_client.parser import text_string_to_metric_families
 
 from embryostream.schemas.settings import Settings
-from embryostream.stream_processors.kafka import topic_name
+from embryostream.storage.kafka import topic_name
 
 COMMAND = [sys.executable, "-P", "-m", "embryostream"]
 _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))

@@ -1,4 +1,4 @@
-"""Promise 3's idea of the same result: rounding may move a viability by 0.002 and swap close ranks."""
+"""The same result: rounding may move a viability by 0.002 and swap ranks that close."""
 
 import pytest
 
@@ -16,7 +16,7 @@ def assert_same_rows(rows, expected, tolerance=ROUNDING):
 def assert_same_rankings(rankings, expected):
     assert len(rankings) == len(expected)
     for ranking, want in zip(rankings, expected, strict=True):
-        loose = {"embryos", "revision"}
+        loose = {"embryos": True, "revision": True, "dishes": {"__all__": {"last_frame_at"}}}
         assert ranking.model_dump(exclude=loose) == want.model_dump(exclude=loose)
         entries = {entry.embryo_id: entry for entry in ranking.embryos}
         assert len(entries) == len(want.embryos)
@@ -29,7 +29,7 @@ def _by_frame(rows):
 
 
 def _assert_same(got, want, peers, tolerance):
-    loose = {*_NUMBERS, "rank", "revision"}
+    loose = {*_NUMBERS, "rank", "tier", "record_effect", "revision"}
     assert got.model_dump(exclude=loose) == want.model_dump(exclude=loose)
     for name in _NUMBERS:
         assert getattr(got, name) == pytest.approx(getattr(want, name), abs=tolerance), (got, want)

@@ -1,4 +1,4 @@
-"""The real embedder and scorer on a small random model, so that thousands of frames take seconds."""
+"""The real embedder and scorer on a small random model, so that whole labs take seconds."""
 
 import hashlib
 import itertools
@@ -20,12 +20,14 @@ from embryostream.inference.manifest import (
 from embryostream.inference.preprocess import PREPROCESSING
 from embryostream.inference.timeline import Timeline
 from embryostream.monitoring.metrics import Metrics
-from embryostream.schemas.changes import Change, DishFacts, IntervalAssumed, RecordSet
+from embryostream.schemas.changes import Change, DishFacts, EmbryoMarked, IntervalAssumed, RecordSet
 from embryostream.schemas.errors import DamagedObjectError, UnavailableError
-from embryostream.schemas.messages import CycleEvent, DeadLetter, Frame, Ranking, ScoreRow
+from embryostream.schemas.messages import Alert, CycleEvent, Frame
 from embryostream.schemas.quality import Quality
-from embryostream.schemas.records import Record
+from embryostream.schemas.records import Marks, Record
+from embryostream.schemas.settings import Settings
 from embryostream.storage.archive import Archive
+from embryostream.storage.jpeg import END_MARKER
 from embryostream.storage.newest import Newest
 from embryostream.storage.outbox import Outbox
 from embryostream.stream_processors.embedder import Embedder
@@ -62,25 +64,45 @@ def small_bundle(seed=0):
     return Bundle(manifest, ensemble)
 
 
+class ScriptedBundle(Bundle):
+    """Gives each frame the score written on it, less 0.05 if its cycle has no record."""
+
+    def __init__(self):
+        super().__init__(small_bundle().manifest, small_bundle().ensemble)
+
+    def predict(self, questions):
+        answers = []
+        for question in questions:
+            scores = question.vectors[question.asked, :1].astype(float).round(3)
+            scores += 0 if question.record[1:].any() else -0.05
+            answers.append((scores + np.array([0, -0.02, 0.02])).clip(0, 1).round(4))
+        return answers
+
+
 class TextEncoder:
-    """Reads `QUALITY anything` as an image. `STRANGE` is a good frame far from all others."""
+    """Reads the words after an image's JPEG, if it has one: a Quality, `STRANGE`, or a score."""
 
     def __init__(self):
         self.seen = []
 
     def embed(self, images):
         self.seen += images
-        words = [image.split()[0].decode() for image in images]
-        seeds = [int.from_bytes(hashlib.sha256(image).digest()[:8]) for image in images]
-        vectors = np.array([np.random.default_rng(s).normal(size=EMBEDDING_WIDTH) for s in seeds])
-        vectors[[word == "STRANGE" for word in words]] *= 10
-        quality = [Quality.GOOD if word == "STRANGE" else Quality[word] for word in words]
-        return Embedded(quality, [None] * len(images), vectors.astype(np.float32))
+        vectors, quality = np.zeros((len(images), EMBEDDING_WIDTH), np.float32), []
+        for vector, image in zip(vectors, images, strict=True):
+            look = image.rpartition(END_MARKER)[2].split()[0].decode()
+            seed = int.from_bytes(hashlib.sha256(image).digest()[:8])
+            spread = 10 if look == "STRANGE" else 1
+            vector[:] = np.random.default_rng(seed).normal(0, spread, EMBEDDING_WIDTH)
+            if look[0].isdigit():
+                vector[0] = float(look)
+            quality.append(Quality.__members__.get(look, Quality.GOOD))
+        return Embedded(quality, [None] * len(images), vectors)
 
 
-def frame(dish, well, run, look="GOOD", variant="", **times):
-    image = f"{look} {dish} {well} {run} {variant}".encode()
-    return Frame(dish_id=dish, well=well, run=run, order=next(_orders), image=image, **times)
+def frame(dish, well, run, look="GOOD", variant="", jpeg=b"", **fields):
+    image = jpeg + f"{look} {dish} {well} {run} {variant}".encode()
+    fields = {"order": next(_orders)} | fields
+    return Frame(dish_id=dish, well=well, run=run, image=image, **fields)
 
 
 def rounds(dish, wells, runs, look="GOOD"):
@@ -95,6 +117,11 @@ def record(dish, cycle, author="source", **values):
     values = {"cycle_id": cycle} | values
     fields = {"fields": tuple(values)} if author == "person" else {}
     return change(dish, RecordSet(record=Record(**values), **fields), author)
+
+
+def mark(embryo_id, hours=0, **marks):
+    body = EmbryoMarked(embryo_id=embryo_id, hours=hours, marks=Marks(**marks), fields=tuple(marks))
+    return change(embryo_id.rpartition("-")[0], body, "person")
 
 
 def interval(dish, minutes=60):
@@ -125,22 +152,25 @@ class MemoryStore:
 class Lab:
     """Holds cycle events until `score` is called, as a broker would."""
 
-    def __init__(self, bundle=None, cached_frames=100_000):
+    def __init__(self, bundle=None, **settings):
         self.fail_after = None
         self.store = MemoryStore(self._tick)
         self.encoder = TextEncoder()
         self.metrics = Metrics()
         self.events, self.published = [], []
         self.newest = Newest()
-        self.cached_frames = cached_frames
+        self.settings = Settings(**settings)
         self.restart(bundle or small_bundle())
+
+    def clock(self):
+        return 1.7e9
 
     def restart(self, bundle=None):
         self.bundle = bundle or self.bundle
         self.archive = Archive(self.store)
-        self.outbox = Outbox(self.archive, self, self.metrics)
+        self.outbox = Outbox(self.archive, self, self.metrics, self.clock)
         self.embedder = Embedder(self.encoder, self.outbox)
-        self.scorer = Scorer(self.bundle, self.outbox, lambda: 0.0, self.cached_frames)
+        self.scorer = Scorer(self.bundle, self.outbox, self.settings)
 
     def publish(self, messages):
         self._tick()
@@ -161,11 +191,11 @@ class Lab:
             del self.events[:taken]
 
     def send(self, *inputs):
-        """Give what was published as a result."""
+        """Give what was published as a result, alerts aside."""
         before = len(self.published)
         self.accept(*inputs)
         self.score()
-        return self.published[before:]
+        return [message for message in self.published[before:] if not isinstance(message, Alert)]
 
     def catch_up(self):
         self.scorer.take_over()
@@ -192,7 +222,6 @@ class Lab:
 
 
 def only(kind, messages):
-    assert kind in (ScoreRow, Ranking, DeadLetter)
     return [message for message in messages if isinstance(message, kind)]
 
 

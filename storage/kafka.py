@@ -5,7 +5,7 @@ import threading
 from collections.abc import Coroutine, Sequence
 from typing import Any
 
-from aiokafka import AIOKafkaProducer
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 from aiokafka.errors import KafkaError, TopicAlreadyExistsError, for_code
 from aiokafka.partitioner import DefaultPartitioner
@@ -35,6 +35,7 @@ class KafkaPublisher:
         self._settings = settings
         self._servers = required(settings.kafka, "kafka")
         self._producer: AIOKafkaProducer | None = None
+        self._turn = threading.Lock()
         self._loop = asyncio.new_event_loop()
         threading.Thread(target=self._loop.run_forever, daemon=True).start()
 
@@ -44,12 +45,11 @@ class KafkaPublisher:
             (topic_name(self._settings, m.topic), m.model_dump_json().encode(), m.key.encode())
             for m in messages
         ]
-        try:
-            self._call(self._send(records))
-        except (KafkaError, TimeoutError, OSError) as error:
-            # An idempotent producer that has failed may refuse everything from then on.
-            self.close()
-            raise UnavailableError(f"Kafka at {self._servers}: {type(error).__name__}") from error
+        self._guarded(self._send(records))
+
+    def resend(self, topic: str, partition: int, offset: int) -> None:
+        """Put a message back on its topic, if the broker still holds it."""
+        self._guarded(self._resend(TopicPartition(topic, partition), offset))
 
     def close(self) -> None:
         producer, self._producer = self._producer, None
@@ -57,11 +57,18 @@ class KafkaPublisher:
             closing = asyncio.run_coroutine_threadsafe(_stop(producer), self._loop)
             closing.result()
 
-    def _call(self, work: Coroutine[Any, Any, None]) -> None:
-        limited = asyncio.wait_for(work, CONFIRM_SECONDS)
-        asyncio.run_coroutine_threadsafe(limited, self._loop).result()
+    def _guarded(self, work: Coroutine[Any, Any, None]) -> None:
+        with self._turn:
+            try:
+                limited = asyncio.wait_for(work, CONFIRM_SECONDS)
+                asyncio.run_coroutine_threadsafe(limited, self._loop).result()
+            except (KafkaError, TimeoutError, OSError) as error:
+                # An idempotent producer that has failed may refuse everything from then on.
+                self.close()
+                cause = type(error).__name__
+                raise UnavailableError(f"Kafka at {self._servers}: {cause}") from error
 
-    async def _send(self, records: list[tuple[str, bytes, bytes]]) -> None:
+    async def _send(self, records: Sequence[tuple[str, bytes | None, bytes | None]]) -> None:
         if self._producer is None:
             await self._create_topics()
             self._producer = AIOKafkaProducer(
@@ -73,6 +80,20 @@ class KafkaPublisher:
             await self._producer.start()
         # `send` only queues; a refusal shows in the future that it returns.
         await asyncio.gather(*[await self._producer.send(*record) for record in records])
+
+    async def _resend(self, place: TopicPartition, offset: int) -> None:
+        async with AIOKafkaConsumer(
+            bootstrap_servers=self._servers, max_partition_fetch_bytes=MAX_MESSAGE_BYTES
+        ) as consumer:
+            consumer.assign([place])
+            first, end = (
+                await consumer.beginning_offsets([place]),
+                await consumer.end_offsets([place]),
+            )
+            if first[place] <= offset < end[place]:
+                consumer.seek(place, offset)
+                record = await consumer.getone()
+                await self._send([(place.topic, record.value or b"", record.key)])
 
     async def _create_topics(self) -> None:
         settings = self._settings

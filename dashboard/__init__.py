@@ -1,0 +1,1 @@
+"""The web API, its pages, the watchdog and the notifier."""

@@ -1,0 +1,148 @@
+"""Delivers alerts to people who are not looking at the screen, at least once each."""
+
+import json
+import logging
+from collections.abc import Callable
+from urllib.parse import quote
+
+import apprise
+import urllib3
+from standardwebhooks import Webhook
+
+from embryostream.dashboard.index import Index
+from embryostream.schemas.errors import InputError
+from embryostream.schemas.messages import Alert, Finding
+from embryostream.schemas.notices import NOTICES
+from embryostream.schemas.settings import Settings, required
+from embryostream.storage.frame_table import digest_of
+from embryostream.storage.outbox import Outbox
+
+log = logging.getLogger(__name__)
+
+CATCHING_UP_HOURS = 1.0
+"""A cycle that gains this much culture time within the waiting time is not live but catching up."""
+LONGEST_PAUSE_SECONDS = 300
+_BLIND = Finding(text="The ranking has changed. Blind mode keeps the details on the dashboard.")
+
+Send = Callable[[Alert, list[str]], bool]
+
+
+class Notifier:
+    def __init__(self, index: Index, outbox: Outbox, settings: Settings) -> None:
+        self._index, self._outbox, self._settings = index, outbox, settings
+        self._channels = _channels(settings, outbox)
+        self._waiting: dict[str, tuple[float, float]] = {}
+        self._failures: dict[str, tuple[int, float]] = {}
+
+    def deliver(self) -> None:
+        if not self._channels:
+            return
+        due = self._due()
+        for name, send in self._channels.items():
+            failures, not_before = self._failures.get(name, (0, 0.0))
+            query = "SELECT 1 FROM deliveries WHERE alert_id = ? AND channel = ?"
+            unsent = [pair for pair in due if not self._index.db.one(query, (pair[0].id, name))]
+            if not unsent or self._outbox.clock() < not_before:
+                continue
+            # Starting further on each time, one alert that is always refused blocks no other.
+            first = failures % len(unsent)
+            for alert, cycles in unsent[first:] + unsent[:first]:
+                sent = send(alert, cycles)
+                kind = name.partition("-")[0]
+                self._outbox.metrics.deliveries.labels(kind, "sent" if sent else "failed").inc()
+                if not sent:
+                    pause = min(2 ** min(failures, 10), LONGEST_PAUSE_SECONDS)
+                    log.warning(
+                        "An alert could not be sent by %s. Trying again in %d s.", kind, pause
+                    )
+                    self._failures[name] = failures + 1, self._outbox.clock() + pause
+                    break
+                self._failures.pop(name, None)
+                self._index.db.run("REPLACE INTO deliveries VALUES (?, ?)", (alert.id, name))
+
+    def _due(self) -> list[tuple[Alert, list[str]]]:
+        """Give the alerts that still hold, in unfinished cycles that have been steady a while."""
+        now, due = self._outbox.clock(), []
+        rows = self._index.db.all(
+            "SELECT alert, total(hours), min(ends_at) IS NULL OR max(ends_at) > ? FROM alerts"
+            " LEFT JOIN alert_scopes USING (alert_id) LEFT JOIN scopes USING (scope)"
+            " LEFT JOIN cycles USING (cycle_id) WHERE NOT resolved"
+            " GROUP BY alert_id ORDER BY raised_at",
+            (now,),
+        )
+        waiting, self._waiting = self._waiting, {}
+        for data, hours, unfinished in rows:
+            alert = Alert.model_validate_json(data)
+            since, hours_then = waiting.get(alert.id, (now, hours))
+            if (
+                now - since < self._settings.notify_after_seconds
+                and hours - hours_then > CATCHING_UP_HOURS
+            ):
+                since, hours_then = now, hours
+            self._waiting[alert.id] = since, hours_then
+            if unfinished and now - since >= self._settings.notify_after_seconds:
+                if self._settings.blind and alert.kind == "ranking":
+                    alert = alert.model_copy(update={"finding": _BLIND})
+                due.append((alert, self._index.cycles_of_alert(alert.id)))
+        return due
+
+
+def _channels(settings: Settings, outbox: Outbox) -> dict[str, Send]:
+    """Name each channel by a hash, because its address often holds a secret."""
+    channels: dict[str, Send] = {}
+    if settings.webhook_url:
+        url = settings.webhook_url.get_secret_value()
+        secret = required(settings.webhook_secret, "webhook_secret").get_secret_value()
+        channels[f"webhook-{digest_of(url.encode())}"] = _webhook(url, secret, outbox)
+    for url in settings.notify_urls.get_secret_value().split() if settings.notify_urls else ():
+        channels[f"apprise-{digest_of(url.encode())}"] = _apprise(url)
+    return channels
+
+
+def _webhook(url: str, secret: str, outbox: Outbox) -> Send:
+    if not url.startswith(("http://", "https://")):
+        raise InputError("EMBRYOSTREAM_WEBHOOK_URL must begin with https:// or http://.")
+    try:
+        signer = Webhook(secret if secret.startswith("whsec_") else secret.encode())
+    except ValueError:
+        raise InputError("EMBRYOSTREAM_WEBHOOK_SECRET must be base64 after whsec_.") from None
+    pool = urllib3.PoolManager(timeout=10, retries=False)
+
+    def send(alert: Alert, cycles: list[str]) -> bool:
+        notice = NOTICES[alert.basis or "clinical"]
+        body = json.dumps(alert.model_dump(mode="json") | {"cycle_ids": cycles, "notice": notice})
+        message_id, now = quote(alert.id, safe=":"), outbox.now()
+        headers = {
+            "content-type": "application/json",
+            "webhook-id": message_id,
+            "webhook-timestamp": str(int(now.timestamp())),
+            "webhook-signature": signer.sign(message_id, now, body),
+        }
+        try:
+            reply = pool.request("POST", url, body=body, headers=headers, preload_content=False)
+        except urllib3.exceptions.HTTPError:
+            return False
+        reply.close()
+        return 200 <= reply.status < 300
+
+    return send
+
+
+def _apprise(url: str) -> Send:
+    # Its warnings quote addresses and replies.
+    logging.getLogger("apprise").setLevel(logging.CRITICAL)
+    service = apprise.Apprise()
+    if not service.add(url):
+        raise InputError("EMBRYOSTREAM_NOTIFY_URLS holds an address that Apprise cannot read.")
+
+    def send(alert: Alert, cycles: list[str]) -> bool:
+        lines = [
+            alert.finding.text,
+            f"Cycles: {', '.join(cycles)}",
+            f"Alert {alert.id}",
+            NOTICES[alert.basis or "clinical"],
+        ]
+        title = f"embryostream: {alert.kind} alert"
+        return bool(service.notify("\n".join(lines), title, body_format=apprise.NotifyFormat.TEXT))
+
+    return send

@@ -1,0 +1,60 @@
+"""The dashboard's parts, put together the same way for `serve`, `demo` and `dashboard`."""
+
+from pathlib import Path
+
+from embryostream.dashboard.accounts import Accounts, User
+from embryostream.dashboard.desk import Desk, Resend
+from embryostream.dashboard.hub import Hub
+from embryostream.dashboard.images import Images
+from embryostream.dashboard.index import Index
+from embryostream.dashboard.notifier import Notifier
+from embryostream.dashboard.rebuild import Rebuild
+from embryostream.dashboard.views import View
+from embryostream.dashboard.watchdog import Watchdog
+from embryostream.monitoring.health import Health
+from embryostream.schemas.settings import Settings
+from embryostream.storage.archive import Archive
+from embryostream.storage.outbox import Clock, Outbox
+
+
+class Screens:
+    """The reading half, which must exist before anything can publish to it."""
+
+    def __init__(self, folder: Path, archive: Archive, clock: Clock) -> None:
+        self.hub = Hub()
+        # One index per archive: that of another would show another lab's scores.
+        self.index = Index(folder / f"index-{archive.identity()}.sqlite", clock, self.hub.tell)
+        self.accounts = Accounts(folder, clock)
+
+
+class Dashboard:
+    def __init__(
+        self,
+        screens: Screens,
+        outbox: Outbox,
+        settings: Settings,
+        health: Health,
+        resend: Resend | None = None,
+        guest: User | None = None,
+    ) -> None:
+        """With a `guest`, everyone is that user and nobody logs in. That is for the demo alone."""
+        self.hub, self.index, self.accounts = screens.hub, screens.index, screens.accounts
+        self.settings, self.health, self.clock, self.guest = settings, health, outbox.clock, guest
+        self.images = Images(outbox.archive)
+        self.rebuild = Rebuild(self.index, outbox)
+        self.desk = Desk(self.index, outbox, resend)
+        self.watchdog = Watchdog(self.index, outbox)
+        self.notifier = Notifier(self.index, outbox, settings)
+        self.desk.recover()
+
+    def view(self, user: User) -> View:
+        return View(self.index, user, self.settings.blind, self.clock())
+
+    def keep_watch(self) -> None:
+        # Half an index would make live dishes look silent and old alerts look new.
+        if not self.rebuild.under_way:
+            self.watchdog.check()
+
+    def notify(self) -> None:
+        if not self.rebuild.under_way:
+            self.notifier.deliver()

@@ -1,0 +1,58 @@
+"""A SQLite file with a format version, shared by threads: many read while one writes."""
+
+import sqlite3
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from embryostream.schemas.errors import InputError, UnavailableError
+
+Parameters = Sequence[object] | Mapping[str, object]
+
+
+class Database:
+    def __init__(self, path: Path, schema: str, version: int, durable: bool = True) -> None:
+        """Without `durable`, a power cut may undo the last commits but never damages the file."""
+        self._path, self._durable = path, durable
+        self._local = threading.local()
+        self._writing = threading.RLock()
+        try:
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            path.touch(mode=0o600)
+            db = self._connection()
+            if db.execute("PRAGMA user_version").fetchone()[0] > version:
+                raise InputError(f"{path}: written by a newer release. Upgrade embryostream.")
+            db.executescript(f"PRAGMA journal_mode = WAL; {schema} PRAGMA user_version = {version}")
+        except (OSError, sqlite3.Error) as error:
+            raise InputError(
+                f"{path}: cannot be opened ({error}). Check --data-dir, or restore the file."
+            ) from None
+
+    def all(self, query: str, parameters: Parameters = ()) -> list[Any]:
+        return self._connection().execute(query, parameters).fetchall()
+
+    def one(self, query: str, parameters: Parameters = ()) -> Any:
+        """Give the first column of the first row, or None."""
+        rows = self.all(query, parameters)
+        return rows[0][0] if rows else None
+
+    def run(self, statement: str, parameters: Parameters = ()) -> int:
+        with self.writing() as db:
+            return db.execute(statement, parameters).rowcount
+
+    @contextmanager
+    def writing(self) -> Iterator[sqlite3.Connection]:
+        try:
+            with self._writing, self._connection() as db:
+                yield db
+        except sqlite3.OperationalError as error:
+            raise UnavailableError(f"{self._path.name}: {error}") from error
+
+    def _connection(self) -> sqlite3.Connection:
+        if not hasattr(self._local, "db"):
+            self._local.db = sqlite3.connect(self._path, timeout=10)
+            self._local.db.execute(f"PRAGMA synchronous = {'FULL' if self._durable else 'NORMAL'}")
+        db: sqlite3.Connection = self._local.db
+        return db
