@@ -1,4 +1,4 @@
-"""The real dashboard, scorer and archive in this process, with scripted scores and a hand-set clock."""
+"""The real dashboard, scorer and archive in this process, with scripted scores and clock."""
 
 import time
 from contextlib import contextmanager
@@ -57,7 +57,7 @@ class Board(Lab):
         self.send(record(dish, cycle, **times | {"age": 36} | values))
 
     def image(self, dish, runs, *looks, pictures=False, plane=0):
-        """Image wells 1, 2... of a dish, a round at a time. A look is a score or a Quality's name."""
+        """Image wells 1, 2... a round at a time. A look is a score or the name of a Quality."""
         for run in runs:
             self.accepted[dish] = self.outbox.now()
             stamp = {"order": int(self.clock() * 1e9), "plane": plane}
