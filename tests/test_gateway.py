@@ -201,3 +201,13 @@ def test_the_gateway_and_the_dashboard_load_no_torch():
         "sys.exit('torch' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-P", "-c", check]).returncode == 0
+
+
+def test_heartbeats_name_the_dishes_and_a_retry_reads_refused_files_again(site):
+    site.write(1, jpeg(1))
+    site.write(2, bytes(MAX_IMAGE_BYTES + 1))
+    assert len(site.poll(31, DeadLetter)) == 1
+    assert [list(beat.last_frame_at) for beat in site.beats] == [[], [DISH], [DISH], [DISH]]
+    assert site.poll(30, DeadLetter) == []
+    site.archive.request_retry(1)
+    assert len(site.poll(30, DeadLetter)) == 1

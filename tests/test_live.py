@@ -1,15 +1,18 @@
 """`serve`, and the same system on real Kafka and MinIO, against `score` on the same frames."""
 
+import json
 import random
 import shutil
 import signal
 import sys
+import time
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
 
 import pytest
 
+from embryostream.dashboard.accounts import Accounts
 from embryostream.schemas.messages import CycleEvent, DeadLetter, Frame, Ranking, ScoreRow
 from embryostream.schemas.settings import Settings
 from embryostream.simulator.export import write_export
@@ -17,7 +20,6 @@ from embryostream.storage.newest import Newest
 from support.cluster import Processes, cluster_values, read_topic, run, wait_until, write_topic
 from support.compare import assert_same_rows
 
-MODEL = "starter"
 MEMORY_LIMIT = 1.5e9
 
 
@@ -44,7 +46,7 @@ def recording(tmp_path_factory, real_data_if_any):
     files = sorted((root / "frames").rglob("*.jpeg"))
     files[20].write_bytes(files[20].read_bytes()[:5000])
     source = root / "frames", "--records", root / "records.csv", "--interval", "15m"
-    scored = run("score", *source, "--model", MODEL, "--format", "jsonl", check=True)
+    scored = run("score", *source, "--format", "jsonl", check=True)
     return Recording(files, (root / "records.csv").read_text(), rows_of(scored.stdout))
 
 
@@ -56,7 +58,7 @@ def site(tmp_path):
         "records": tmp_path / "records.csv",
         "data_dir": tmp_path / "data",
         "interval": "15m",
-        "model": MODEL,
+        "model": "starter",
         "settle_seconds": 1,
         "session_timeout_seconds": 6,
     }
@@ -88,6 +90,32 @@ def wait_for_rows(read_rows, expected):
         wait_until(agree, "the scores", pause=1)
     except AssertionError:
         raise differences[-1] from None
+
+
+def api(process, site, path, body=None):
+    accounts = Accounts(site["data_dir"], time.time)
+    if not accounts.users():
+        accounts.add("admin", "admin", "a password for tests")
+    status, text = process.get(f"/api/{path}", accounts.issue("admin"), body)
+    assert status < 300, text
+    return json.loads(text)
+
+
+def check_dashboard(process, site, recording):
+    """It shows the newest scores, and an action comes back as a new ranking."""
+    last = recording.rows[-1]
+    expected = {(r.well, r.run): r.viability for r in recording.rows if r.cycle_id == last.cycle_id}
+
+    def shown():
+        curves = api(process, site, f"cycle/curves?cycle_id={last.cycle_id}")["embryos"]
+        columns = (zip(c["well"], c["run"], c["viability"], strict=True) for c in curves)
+        return {(well, run): viability for rows in columns for well, run, viability in rows}
+
+    wait_until(lambda: shown() == pytest.approx(expected, abs=0.002), "the dashboard", pause=0.5)
+    assert process.get("/api/cycles")[0] == 401
+    body = {"kind": "fate", "embryo_id": last.embryo_id, "fate": "freeze"}
+    api(process, site, "actions", {"cycle_id": last.cycle_id, "body": body})
+    wait_until(lambda: api(process, site, f"cycle/to-warm?cycle_id={last.cycle_id}"), "the fate")
 
 
 def test_serve_gives_what_score_gives_after_shuffling_a_late_record_and_kill_9(
@@ -124,6 +152,7 @@ def test_serve_gives_what_score_gives_after_shuffling_a_late_record_and_kill_9(
             return newest.rows()
 
         wait_for_rows(shown, recording.rows)
+        check_dashboard(serve, site, recording)
         assert serve.metric("frames_embedded_total") <= len(second + third)
         serve.popen.send_signal(signal.SIGTERM)
         assert serve.popen.wait(30) == 0
@@ -152,11 +181,12 @@ def test_kafka_gives_what_score_gives_after_duplicates_garbage_and_kill_9_of_eac
         gateway = processes.start("ingest")
         embedders = [processes.start("worker", "embedder") for _ in range(2)]
         scorers = [processes.start("worker", "scorer") for _ in range(2)]
+        dashboard = processes.start("dashboard")
         for process in processes.started:
             process.wait_ready()
             assert process.get("/healthz") == (200, "ok")
 
-        calm, *stormy = shuffled_parts(recording.files, 6)
+        calm, *stormy = shuffled_parts(recording.files, 7)
         copy(calm, site)
         wait_until(lambda: len(newest().rows()) == len(calm), "the first scores", pause=1)
         duplicates = [(record.key, record.value) for record in read_topic(settings, Frame)]
@@ -175,7 +205,20 @@ def test_kafka_gives_what_score_gives_after_duplicates_garbage_and_kill_9_of_eac
             victim.wait_ready()
 
         wait_for_rows(lambda: newest().rows(), recording.rows)
-        assert len(read_topic(settings, Frame)) <= len(recording.files) + len(duplicates) + 3 + 64
+        check_dashboard(dashboard, site, recording)
+        garbage_frame = next(
+            r
+            for r in api(dashboard, site, "refusals")["items"]
+            if r["letter"]["refused_by"] == "embedder"
+        )
+        api(
+            dashboard,
+            site,
+            "actions",
+            {"body": {"kind": "retry", "refusal_id": garbage_frame["id"]}},
+        )
+        wait_until(lambda: len(published(DeadLetter)) >= 5, "a second refusal", pause=1)
+        assert len(read_topic(settings, Frame)) <= len(recording.files) + len(duplicates) + 4 + 64
         assert "Doe" not in repr(published(DeadLetter)) + "".join(
             process.log.read_text() for process in processes.started
         )
@@ -183,7 +226,7 @@ def test_kafka_gives_what_score_gives_after_duplicates_garbage_and_kill_9_of_eac
             assert max(worker.peak_bytes() for worker in embedders + scorers) < MEMORY_LIMIT
         for process in processes.started:
             process.popen.send_signal(signal.SIGTERM)
-        assert [process.popen.wait(40) for process in processes.started] == [0] * 5
+        assert [process.popen.wait(40) for process in processes.started] == [0] * 6
 
     environment = {f"EMBRYOSTREAM_{name.upper()}": str(value) for name, value in values.items()}
     stored = run("results", "--format", "jsonl", env=environment, check=True)

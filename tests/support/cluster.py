@@ -1,6 +1,7 @@
 """The product's commands as real processes, for tests and benchmarks."""
 
 import asyncio
+import json
 import os
 import re
 import subprocess
@@ -62,12 +63,19 @@ class Process:
         self.popen.kill()
         self.popen.wait()
 
-    def get(self, path):
-        def address():
+    def address(self):
+        def logged():
             assert self.popen.poll() is None, self.log.read_text()
             return re.search(rb"(http://\S+)/metrics", self.log.read_bytes()[self._log_start :])
 
-        url = wait_until(address, f"{self._args} to listen")[1].decode() + path
+        return wait_until(logged, f"{self._args} to listen")[1].decode()
+
+    def get(self, path, token=None, body=None):
+        """With a body, it is a POST."""
+        headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
+        url = urllib.request.Request(
+            self.address() + path, body and json.dumps(body).encode(), headers
+        )
         try:
             with _DIRECT.open(url, timeout=30) as reply:
                 return reply.status, reply.read().decode()

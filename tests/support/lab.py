@@ -1,7 +1,7 @@
 """The real embedder and scorer on a small random model, so that whole labs take seconds."""
 
 import hashlib
-import itertools
+import time
 from functools import cache
 
 import numpy as np
@@ -34,7 +34,7 @@ from embryostream.stream_processors.embedder import Embedder
 from embryostream.stream_processors.offline import CycleReport
 from embryostream.stream_processors.scorer import Scorer
 
-_orders = itertools.count(1)
+_orders = iter(time.time_ns, None)
 
 
 @cache

@@ -1,0 +1,37 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: install demo test lint bench starter
+
+install: .venv/installed
+
+.venv/installed: pyproject.toml
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@
+
+demo: install
+	$(BIN)/embryostream demo
+
+test: install
+	$(BIN)/python tests/support/servers.py
+	$(BIN)/pytest
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	PYTHONPATH=.typing $(BIN)/lint-imports
+
+bench: install
+	$(BIN)/python benchmarks/encoder.py
+	PYTHONPATH=tests $(BIN)/python benchmarks/pipeline.py
+	PYTHONPATH=tests $(BIN)/python benchmarks/dashboard_load.py
+
+# Rebuilds the bundle that ships in the package.
+starter: install
+	rm -rf build/starter
+	$(BIN)/embryostream simulate build/starter/export --cycles 640 --seed 1 --interval 6h --warmed 1
+	$(BIN)/embryostream train build/starter/export/frames --out build/starter/bundle \
+		--records build/starter/export/records.csv --outcomes build/starter/export/outcomes.csv
+	cp build/starter/bundle/* inference/starter/
