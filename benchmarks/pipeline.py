@@ -44,7 +44,8 @@ def measure(name, commands, settings, folder, staged, cohort):
         )
     print(f"{name}: {rate:.0f} frames/s over {len(backlog)} frames")
     print(
-        f"  a round of {len(rounds[0])} wells on day 5: median {np.median(waits):.2f} s, worst {max(waits):.2f} s"
+        f"  a round of {len(rounds[0])} wells on day 5:"
+        f" median {np.median(waits):.2f} s, worst {max(waits):.2f} s"
     )
     print(f"  peak memory: {peaks}")
 

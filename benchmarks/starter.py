@@ -77,7 +77,8 @@ def report_alerts(cycles, chance):
             for leader, start, end in changes_that_matter(rankings, chance):
                 caught.append(any(who == leader and start <= when <= end for who, when in told))
         print(
-            f"| {name} | {count / len(cycles):.2f} | {sum(caught)} of {len(caught)} ({np.mean(caught):.0%}) |"
+            f"| {name} | {count / len(cycles):.2f} "
+            f"| {sum(caught)} of {len(caught)} ({np.mean(caught):.0%}) |"
         )
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from embryostream.ingest import cells
-from embryostream.ingest.table import Row, read_table
+from embryostream.ingest.table import Row, read_table, squeezed
 from embryostream.schemas.errors import InputError
 from embryostream.schemas.identifiers import canonical_embryo_id
 from embryostream.schemas.records import Fate, Outcome, Record
@@ -38,7 +38,7 @@ def read_outcomes(path: Path, records: Mapping[str, Record]) -> dict[str, Outcom
     for embryo_id, row in rows.items():
         if "fate" not in row.cells:
             continue  # Still in culture.
-        fate = _FATES.get(row.cells["fate"].lower())
+        fate = _FATES.get(squeezed(row.cells["fate"]))
         if fate is None:
             raise _refusal(path, row, "fate must be transfer, freeze or discard")
         if fate != "transfer" and _births(path, row):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from pydantic import TypeAdapter, ValidationError
 
 from embryostream.ingest import cells
-from embryostream.ingest.table import Row, read_table
+from embryostream.ingest.table import Row, read_table, squeezed
 from embryostream.schemas.identifiers import Identifier, canonical_dish_id, dish_day
 from embryostream.schemas.records import CATEGORY_FIELDS, NUMERIC_FIELDS, Record
 
@@ -54,6 +54,9 @@ def read_records(path: Path, zone: tzinfo | None, id_key: bytes) -> Records:
     records = Records()
     read: list[tuple[int, str, Record]] = []
     for row in rows:
+        if "dish_id" not in row.cells:  # A total, a footnote, or a cycle that had no embryos.
+            records.problems.append(Problem(f"line {row.line}", "names no dish; left out", False))
+            continue
         try:
             dish_id = canonical_dish_id(_identifier(row, "dish_id"))
             read.append((row.line, dish_id, _record(row, dish_id, times, id_key, records.problems)))
@@ -101,17 +104,18 @@ def _record(
         column = _age_column(row, values.get("egg_source")) if name == "age" else name
         if text := row.cells.get(column):
             try:
-                value = cells.number(text) if name in NUMERIC_FIELDS else text.lower()
+                value = cells.number(text) if name in NUMERIC_FIELDS else squeezed(text)
                 values[name] = _checked(name, value)
             except ValueError as error:
                 leave_out(column, str(error))
     record = Record.model_validate(values)
     if record.egg_source is None and record.age is None and "patient_age" in row.cells:
         leave_out("patient_age", "is the egg provider's age only where egg_source is own")
-    if record.egg_source == "donor" and "egg_provider_age" not in row.cells:  # noqa: SIM102
-        if (record.age or 0) > OLDEST_DONOR:
-            leave_out("age", "looks like the recipient's: give the donor's as egg_provider_age")
-            return record.model_copy(update={"age": None})
+    # An egg source that could not be read may well be another word for a donor.
+    maybe_donor = "egg_source" in row.cells and record.egg_source != "own"
+    if maybe_donor and "egg_provider_age" not in row.cells and (record.age or 0) > OLDEST_DONOR:
+        leave_out("age", "looks like the recipient's: give the donor's as egg_provider_age")
+        return record.model_copy(update={"age": None})
     return record
 
 

@@ -4,6 +4,7 @@ import csv
 import io
 import logging
 import re
+import unicodedata
 from collections.abc import Collection, Iterator, Mapping
 from itertools import islice
 from pathlib import Path
@@ -70,7 +71,7 @@ def _read_text(path: Path) -> str:
     ).best()
     if text is None:
         raise InputError(f"{path}: not a text file. Save it as CSV (UTF-8).")
-    return str(text)
+    return unicodedata.normalize("NFKC", str(text))  # Full-width digits are digits.
 
 
 def _lines(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:

@@ -49,6 +49,7 @@ def test_a_clean_row_is_read_and_its_patient_kept_only_as_a_keyed_hash(read):
         CLEAN.replace("cycle_id,dish_id", "Cycle ID,SLIDE-ID").replace("ICSI", "icsi"),
         CLEAN.replace(DISH, "d2024_01_15_s01234_i9999_pdb"),
         CLEAN + CLEAN,
+        CLEAN.replace("38", "\uff13\uff18").replace("ICSI", "I.C.S.I."),
         CLEAN.replace("20m", "00:20:00"),
         CLEAN.replace("method\n", "method,name,born\n").replace("ICSI", "ICSI,Doe,1985-01-01"),
         *(
@@ -108,6 +109,11 @@ def test_a_row_whose_times_or_identity_are_in_doubt_is_dropped_alone(read, old, 
     assert list(records.by_dish) == ["other"]
 
 
+def test_a_total_row_stops_nothing(read):
+    records = read(CLEAN + "Total,,,,,38\n")
+    assert (list(records.by_dish), records.problems[0].drops_row) == ([DISH], False)
+
+
 @pytest.mark.parametrize("amh", ["Jän.26", "999", "-1", "inf"])
 def test_a_damaged_value_is_reported_and_left_out(read, amh):
     records = read(CLEAN.replace("1.26", amh))
@@ -122,6 +128,7 @@ def test_a_damaged_value_is_reported_and_left_out(read, amh):
         ("egg_source,patient_age", "donor,33", None),
         ("egg_source,patient_age", ",43", None),
         ("egg_source,age", "donor,43", None),
+        ("egg_source,age", "egg donation,43", None),
         ("egg_source,age", "donor,26", 26),
         ("egg_source,age,donor_age", "donor,43,26", 26),
     ],
