@@ -1,14 +1,14 @@
 """Rankings and score rows, on standard output."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from rich import box
 from rich.console import Console, Group
 from rich.table import Table
 from rich.text import Text
 
-from embryostream.schemas.messages import Basis, Ranking, ScoreRow, Standing
+from embryostream.schemas.messages import Basis, Message, Ranking, ScoreRow, Standing
 from embryostream.schemas.notices import NOTICES
 from embryostream.storage.spreadsheet import csv_line
 
@@ -84,6 +84,16 @@ class Output:
                 sys.stdout.write(csv_line(ScoreRow.model_fields))
             sys.stdout.write(csv_line(value for _, value in row))
         sys.stdout.flush()
+
+    def publish(self, messages: Sequence[Message]) -> None:
+        """Show live results as they come."""
+        if self.wants_rows:
+            self.rows(message for message in messages if isinstance(message, ScoreRow))
+            return
+        for message in messages:
+            if isinstance(message, Ranking) and message.embryos:
+                self.ranking(message)
+        self.close_table()
 
     def close_table(self) -> None:
         for basis in sorted(self._bases):

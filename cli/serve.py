@@ -2,7 +2,6 @@
 
 import time
 from argparse import Namespace
-from collections.abc import Callable, Sequence
 
 from embryostream.cli.cluster import DASHBOARD_PORT
 from embryostream.cli.models import bundle_for, encoder_for
@@ -13,13 +12,11 @@ from embryostream.dashboard.accounts import User
 from embryostream.dashboard.service import Dashboard, Screens
 from embryostream.ingest.gateway import Gateway
 from embryostream.monitoring.polling import Loop, run_until_stopped
-from embryostream.schemas.messages import Message, Ranking, ScoreRow
+from embryostream.schemas.messages import Publisher
 from embryostream.schemas.settings import Settings, required
 from embryostream.storage.archive import Archive
-from embryostream.storage.outbox import Outbox
+from embryostream.storage.outbox import Outbox, Readers
 from embryostream.storage.store import ARCHIVE_FOLDER, FolderStore
-
-Show = Callable[[Sequence[Message]], None]
 
 
 def serve(args: Namespace, settings: Settings) -> None:
@@ -28,12 +25,12 @@ def serve(args: Namespace, settings: Settings) -> None:
         sole_use_of(required(settings.data_dir, "data_dir")),
         monitored(settings, DASHBOARD_PORT) as process,
     ):
-        show = _printer(Output(args.format)) if args.format else None
-        run_until_stopped(process.health, *embedded_loops(settings, process, show))
+        printed = [Output(args.format)] if args.format else []
+        run_until_stopped(process.health, *embedded_loops(settings, process, *printed))
 
 
 def embedded_loops(
-    settings: Settings, process: Process, show: Show | None = None, guest: User | None = None
+    settings: Settings, process: Process, *readers: Publisher, guest: User | None = None
 ) -> list[Loop]:
     bundle = bundle_for(settings.model)
     from embryostream.stream_processors.embedded import Pipeline
@@ -41,8 +38,7 @@ def embedded_loops(
     data_dir = required(settings.data_dir, "data_dir")
     archive = Archive(FolderStore(data_dir / ARCHIVE_FOLDER))
     screens = Screens(data_dir, archive, time.time)
-    readers = _Readers([screens.index.publish, *([show] if show else [])])
-    results = Outbox(archive, readers, process.metrics, time.time)
+    results = Outbox(archive, Readers(screens.index, *readers), process.metrics, time.time)
     pipeline = Pipeline(encoder_for(settings, process.metrics), bundle, results, settings)
     pipeline.scorer.take_over()
     board = Dashboard(screens, pipeline.outbox, settings, process.health, guest=guest)
@@ -50,25 +46,3 @@ def embedded_loops(
     # One thread drives the embedder and the scorer, and a person's action goes before any frame.
     work = Loop([board.desk.forward, gateway.poll, pipeline.scorer.catch_up])
     return [work, Loop([board.rebuild.step], idle_seconds=60), *open_dashboard(board, process)]
-
-
-class _Readers:
-    def __init__(self, readers: Sequence[Show]) -> None:
-        self._readers = readers
-
-    def publish(self, messages: Sequence[Message]) -> None:
-        for reader in self._readers:
-            reader(messages)
-
-
-def _printer(output: Output) -> Show:
-    def show(messages: Sequence[Message]) -> None:
-        if output.wants_rows:
-            output.rows(message for message in messages if isinstance(message, ScoreRow))
-            return
-        for ranking in messages:
-            if isinstance(ranking, Ranking) and ranking.embryos:
-                output.ranking(ranking)
-        output.close_table()
-
-    return show

@@ -14,7 +14,7 @@ from embryostream.dashboard.watchdog import Watchdog
 from embryostream.monitoring.health import Health
 from embryostream.schemas.settings import Settings
 from embryostream.storage.archive import Archive
-from embryostream.storage.outbox import Clock, Outbox
+from embryostream.storage.outbox import Clock, Outbox, Readers
 
 
 class Screens:
@@ -43,7 +43,9 @@ class Dashboard:
         self.images = Images(outbox.archive)
         self.rebuild = Rebuild(self.index, outbox)
         self.desk = Desk(self.index, outbox, resend)
-        self.watchdog = Watchdog(self.index, outbox)
+        # To the index first, so that people hear of a stall even when Kafka is what has stalled.
+        alarms = Outbox(outbox.archive, Readers(self.index, outbox), outbox.metrics, outbox.clock)
+        self.watchdog = Watchdog(self.index, alarms)
         self.notifier = Notifier(self.index, outbox, settings)
         self.desk.recover()
 

@@ -18,6 +18,10 @@ STALLED_SECONDS = 300
 ROUND_SECONDS = 25 * 60
 """An instrument images all of its dishes within this time."""
 
+_OUTLIVED = """
+SELECT alert FROM alerts JOIN alert_scopes USING (alert_id) JOIN scopes USING (scope)
+JOIN cycles USING (cycle_id) WHERE NOT resolved GROUP BY alert_id HAVING max(ends_at) <= ?"""
+
 DishState = Literal["live", "silent", "stalled", "unheard"]
 """`stalled`: frames are accepted and not scored. `unheard`: its gateway does not report."""
 
@@ -52,24 +56,33 @@ class Watchdog:
             for name, dishes in sorted(by_instrument.items(), key=lambda item: item[0] or "")
         ]
         query = "SELECT alert FROM alerts WHERE NOT resolved AND kind IN ('silent', 'stalled')"
-        standing = [Alert.model_validate_json(row[0]) for row in self._index.db.all(query)]
+        standing = self._alerts(query)
         findings = dict(self._findings(standing))
-        for subject, kind in {*findings, *((alert.subject, alert.kind) for alert in standing)}:
-            if subject not in self._books:
-                self._books[subject] = AlertBook(self._outbox, subject)
-                self._books[subject].publish_again()
-            self._books[subject].update(kind, findings.get((subject, kind)))
-        self._books = {subject: self._books[subject] for subject, _ in findings}
+        # No scorer hears of it when a dish that sends nothing passes 168 h.
+        outlived = self._alerts(_OUTLIVED, self._outbox.clock())
+        # Taken out meanwhile: after a failure they are read again, and so published again.
+        books, self._books = self._books, {}
+        for subject, kind in {*findings, *((a.subject, a.kind) for a in standing + outlived)}:
+            if subject not in books:
+                books[subject] = AlertBook(self._outbox, subject)
+                books[subject].publish_again()
+            books[subject].update(kind, findings.get((subject, kind)))
+        self._books = {subject: books[subject] for subject, _ in findings}
+
+    def _alerts(self, query: str, *values: object) -> list[Alert]:
+        return [Alert.model_validate_json(row[0]) for row in self._index.db.all(query, values)]
 
     def _dishes(self) -> Iterator[DishWatch]:
         now = self._outbox.clock()
         reports: dict[str, tuple[Heartbeat, float]] = {}
+        last_heard, any_heard = self._started_at, False
         for data, heard_at in self._index.db.all(
             "SELECT beat, heard_at FROM gateways ORDER BY heard_at"
         ):
             beat = Heartbeat.model_validate_json(data)
             # While the dashboard itself was down, it could hear nobody.
-            reports |= dict.fromkeys(beat.last_frame_at, (beat, max(heard_at, self._started_at)))
+            last_heard, any_heard = max(heard_at, self._started_at), True
+            reports |= dict.fromkeys(beat.last_frame_at, (beat, last_heard))
         scored: dict[str, tuple[str | None, DishProgress | None]] = {
             dish.dish_id: (ranking.cycle_id, dish)
             for ranking in self._index.rankings_in_culture()
@@ -82,18 +95,22 @@ class Watchdog:
 
         behind, self._behind = self._behind, {}
         for dish_id, (cycle_id, dish) in scored.items():
-            report, heard_at = reports.get(dish_id, (None, now))
+            report, heard_at = reports.get(dish_id, (None, last_heard))
             shown_at = dish.last_frame_at if dish else None
             accepted_at = report.last_frame_at[dish_id] if report else shown_at
             due = overdue_at(dish) if dish else None
-            state: DishState = "live"
+            state: _OUTLIVED = """
+SELECT alert FROM alerts JOIN alert_scopes USING (alert_id) JOIN scopes USING (scope)
+JOIN cycles USING (cycle_id) WHERE NOT resolved GROUP BY alert_id HAVING max(ends_at) <= ?"""
+
+DishState = "live"
             if now - heard_at > GATEWAY_SILENT_SECONDS:
                 state = "unheard"
             elif accepted_at and (shown_at is None or (accepted_at - shown_at).total_seconds() > 1):
                 was_at, since = behind.get(dish_id, (shown_at, now))
                 self._behind[dish_id] = shown_at, since if was_at == shown_at else now
                 state = "stalled" if now - self._behind[dish_id][1] > STALLED_SECONDS else "live"
-            elif due and due < (report.sent_at if report else datetime.fromtimestamp(now, UTC)):
+            elif due and due.timestamp() < (report.sent_at.timestamp() if report else heard_at) and any_heard:
                 state = "silent"
             yield DishWatch(
                 dish_id=dish_id,
@@ -124,12 +141,12 @@ class Watchdog:
                     )
         for gateway, dishes in unscored.items():
             if dishes[0].state == "unheard":
-                text = "The gateway has stopped reporting, so no new frames can arrive."
+                text = "The gateway has stopped reporting, or Kafka is down. No new frames can arrive."
             else:
                 text = "Frames are arriving but are not being scored. The instrument is working."
             finding = Finding(text=text, concerns=tuple(dish.dish_id for dish in dishes))
             # More dishes falling behind are the same stall, not news.
-            subject = f"gateway:{gateway}"
+            subject = f"gateway:{gateway or 'unknown'}"
             same = subject in held and held[subject].finding.text == text
             yield (subject, "stalled"), held[subject].finding if same else finding
 

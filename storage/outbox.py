@@ -1,7 +1,7 @@
 """Store first, then publish: the order that lets a crash at any point lose nothing."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 
 from embryostream.monitoring.metrics import Metrics
@@ -11,6 +11,7 @@ from embryostream.schemas.messages import (
     Alert,
     CycleEvent,
     DeadLetter,
+    Message,
     Publisher,
     Results,
     Revision,
@@ -25,6 +26,17 @@ Clock = Callable[[], float]
 """Unix seconds."""
 
 
+class Readers:
+    """A publisher that hands every message to several others, in turn."""
+
+    def __init__(self, *readers: Publisher) -> None:
+        self._readers = readers
+
+    def publish(self, messages: Sequence[Message]) -> None:
+        for reader in self._readers:
+            reader.publish(messages)
+
+
 class Outbox:
     def __init__(
         self, archive: Archive, publisher: Publisher, metrics: Metrics, clock: Clock
@@ -32,7 +44,10 @@ class Outbox:
         self.archive = archive
         self.metrics = metrics
         self.clock = clock
-        self.publish = publisher.publish
+        self._publisher = publisher
+
+    def publish(self, messages: Sequence[Message]) -> None:
+        self._publisher.publish(messages)
 
     def now(self) -> datetime:
         return datetime.fromtimestamp(self.clock(), UTC)

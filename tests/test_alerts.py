@@ -197,11 +197,12 @@ def test_a_silent_instrument_is_one_alert_and_frames_resolve_it(board):
 
 
 def test_a_dish_taken_out_with_no_fates_is_finished_once_168_hours_have_passed(board):
+    board.image(DISH, [53, 54], 0.4, 0.3, "EMPTY")
     wait(board, 200)
-    assert list(alerts(board).values()) == [True]
+    assert list(alerts(board).values()) == [True, True]
     board.skipped += 5 * 24 * 3600
     wait(board, 1)
-    assert list(alerts(board).values()) == [False]
+    assert list(alerts(board).values()) == [False, False]
     assert board.client("viewer").get("/api/cycles?state=finished").json()["total"] == 1
 
 
@@ -210,6 +211,17 @@ def test_a_gateway_that_stops_reporting_is_not_taken_for_a_silent_instrument(boa
     wait(board, 200, beating=False)
     (alert,) = only(Alert, board.published)
     assert alert.id == "gateway:g:stalled:1" and "stopped reporting" in alert.finding.text
+
+
+def test_a_stall_reaches_the_dashboard_while_the_broker_is_down(board):
+    wait(board, 1)
+    board.skipped += 600
+    board.fail_after = 1
+    with pytest.raises(UnavailableError):
+        board.dashboard.keep_watch()
+    assert board.client("viewer").get("/api/alerts").json()["total"] == 1
+    wait(board, 1, beating=False)
+    assert alerts(board) == {"gateway:g:stalled:1": True}
 
 
 def test_frames_that_are_accepted_and_never_scored_are_a_stalled_pipeline(board):
