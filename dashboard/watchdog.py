@@ -1,7 +1,7 @@
 """The alerts that only a clock can raise: something that should have come has not."""
 
 from collections.abc import Iterator
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Literal
 
 from pydantic import BaseModel
@@ -99,18 +99,18 @@ class Watchdog:
             shown_at = dish.last_frame_at if dish else None
             accepted_at = report.last_frame_at[dish_id] if report else shown_at
             due = overdue_at(dish) if dish else None
-            state: _OUTLIVED = """
-SELECT alert FROM alerts JOIN alert_scopes USING (alert_id) JOIN scopes USING (scope)
-JOIN cycles USING (cycle_id) WHERE NOT resolved GROUP BY alert_id HAVING max(ends_at) <= ?"""
-
-DishState = "live"
+            state: DishState = "live"
             if now - heard_at > GATEWAY_SILENT_SECONDS:
                 state = "unheard"
             elif accepted_at and (shown_at is None or (accepted_at - shown_at).total_seconds() > 1):
                 was_at, since = behind.get(dish_id, (shown_at, now))
                 self._behind[dish_id] = shown_at, since if was_at == shown_at else now
                 state = "stalled" if now - self._behind[dish_id][1] > STALLED_SECONDS else "live"
-            elif due and due.timestamp() < (report.sent_at.timestamp() if report else heard_at) and any_heard:
+            elif (
+                due
+                and due.timestamp() < (report.sent_at.timestamp() if report else heard_at)
+                and any_heard
+            ):
                 state = "silent"
             yield DishWatch(
                 dish_id=dish_id,
@@ -141,7 +141,7 @@ DishState = "live"
                     )
         for gateway, dishes in unscored.items():
             if dishes[0].state == "unheard":
-                text = "The gateway has stopped reporting, or Kafka is down. No new frames can arrive."
+                text = "The gateway has stopped reporting, or Kafka is down. No frames arrive."
             else:
                 text = "Frames are arriving but are not being scored. The instrument is working."
             finding = Finding(text=text, concerns=tuple(dish.dish_id for dish in dishes))
