@@ -21,7 +21,8 @@ class AlertBook:
 
     def publish_again(self) -> None:
         """Stored does not mean published: whoever stored these may have died in between."""
-        self._outbox.publish(list(self._alerts.values()))
+        if self._alerts:
+            self._outbox.publish(list(self._alerts.values()))
 
     def update(
         self,

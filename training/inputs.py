@@ -13,7 +13,7 @@ from embryostream.training.examples import Example
 
 FEWEST_CYCLES_WITH_VALUE = 5
 MOST_FRAMES = 100_000
-FAMILIAR_MARGIN = 1.6
+FAMILIAR_MARGIN = 1.45
 """A frame is unfamiliar this many times beyond the distance that 99% of held-out frames keep."""
 
 
