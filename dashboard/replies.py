@@ -39,6 +39,7 @@ class Curve(BaseModel):
     run: list[int]
     hours: list[float | None]
     status: list[Status]
+    reason: list[str | None]
     image: list[str]
     box: list[tuple[int, int, int] | None]
     viability: list[float | None]
@@ -61,9 +62,16 @@ class RankChange(BaseModel):
     """The new order, best first."""
 
 
+class Place(BaseModel):
+    dish_id: str
+    well: int
+
+
 class AlertView(BaseModel):
     alert: Alert
     cycle_ids: list[str]
+    places: dict[str, Place]
+    """For a ranking alert, where each embryo of the cycle is now."""
     acknowledged_by: str | None
     acknowledged_at: datetime | None
 

@@ -17,6 +17,9 @@ class Leader(Frozen):
     viability: float | None
     low: float | None
     high: float | None
+    image: str | None = None
+    box: tuple[int, int, int] | None = None
+    """As in its frame's row, once that has arrived."""
 
 
 class SinceVisit(Frozen):

@@ -16,9 +16,10 @@ from embryostream.dashboard.replies import (
     CycleDetail,
     FrozenEmbryo,
     Page,
+    Place,
     RankChange,
 )
-from embryostream.dashboard.summaries import CycleSummary, SinceVisit
+from embryostream.dashboard.summaries import CycleSummary, Leader, SinceVisit
 from embryostream.schemas.messages import Alert, Basis, ScoreRow, Standing
 
 _SCORES = dict.fromkeys(("viability", "low", "high", "rank"))
@@ -72,7 +73,7 @@ class View:
             " WHERE cycle_id = ? AND NOT (? AND kind = 'ranking')",
             (visited_at, cycle_id, hidden),
         )[0]
-        leaders = () if hidden else summary.leaders
+        leaders = () if hidden else tuple(map(self._pictured, summary.leaders))
         since = None
         if visited_at:
             then = () if hidden else tuple(json.loads(leaders_then))
@@ -195,7 +196,8 @@ class View:
         )
         items = [
             AlertView(
-                alert=Alert.model_validate_json(data),
+                alert=(alert := Alert.model_validate_json(data)),
+                places=self._places(alert),
                 cycle_ids=self._index.cycles_of_alert(alert_id),
                 acknowledged_by=who,
                 acknowledged_at=_moment(at) if at else None,
@@ -216,6 +218,19 @@ class View:
         query = f"SELECT action {source} ORDER BY position DESC LIMIT :limit OFFSET :offset"
         items = [Action.model_validate_json(row[0]) for row in self._db.all(query, values)]
         return Page(items=items, total=self._db.one(f"SELECT count(*) {source}", values))
+
+    def _pictured(self, leader: Leader) -> Leader:
+        query = "SELECT image, box FROM scores WHERE dish_id = ? AND well = ? AND run = ?"
+        for image, box in self._db.all(query, (leader.dish_id, leader.well, leader.run)):
+            corners = json.loads(box)
+            return leader.model_copy(update={"image": image, "box": corners and tuple(corners)})
+        return leader
+
+    def _places(self, alert: Alert) -> dict[str, Place]:
+        cycle_id = alert.subject.removeprefix("cycle:")
+        ranking = self._index.ranking(cycle_id) if alert.kind == "ranking" else None
+        embryos = ranking.embryos if ranking else ()
+        return {entry.embryo_id: Place(dish_id=entry.dish_id, well=entry.well) for entry in embryos}
 
     def _rows(self, where: str, values: Sequence[object]) -> list[ScoreRow]:
         rows = []

@@ -1,0 +1,193 @@
+import { get } from "../core/api.js";
+import { h } from "../core/dom.js";
+import { SPREAD_NOTE, capital, hoursText, links, scoreName, wellName } from "../core/words.js";
+import { embryoButtons } from "../dialogs/embryo.js";
+import { ScoreChart } from "../parts/chart.js";
+import { CycleData } from "../parts/cycle-data.js";
+import { movesCard, provenanceCard, recordEffectCard } from "../parts/explanations.js";
+import { pastScore } from "../parts/grid.js";
+import { around, imageUrl, picture, prefetcher } from "../parts/picture.js";
+import { Playhead, isForPlayer } from "../parts/playhead.js";
+import { cycleWarnings } from "../parts/record.js";
+import { groups, isStale, markChips, rankBadge, standingScore } from "../parts/standings.js";
+import { button, card, empty } from "../parts/widgets.js";
+
+export function embryoPage(page) {
+  const id = page.params.get("id");
+  let planes = [];
+  let plane = null; // The scored one.
+  let whole = false;
+  let scoredRow = null;
+
+  const moved = () => {
+    page.draw();
+    loadFrame();
+    prefetchAround();
+  };
+  const playhead = new Playhead(page, moved);
+  const data = new CycleData(page, page.params.get("cycle"), () => {
+    playhead.stops = data.history(id);
+    moved();
+  });
+  const chart = new ScoreChart(page, data);
+  const prefetch = prefetcher(page);
+  const loadFrame = page.keepLoaded(async () => {
+    if (!data.detail || !playhead.stop) return;
+    const { dish_id, well, run } = playhead.stop;
+    ({ row: scoredRow, planes } = await get("score", { dish_id, well, run }));
+    prefetchAround();
+  });
+
+  const centralPlane = () => planes.toSorted((a, b) => Math.abs(a) - Math.abs(b) || b - a)[0];
+  const planeIndex = () => planes.indexOf(plane ?? centralPlane());
+
+  function prefetchAround() {
+    const rows = data.history(id);
+    if (!playhead.stop) return;
+    const asked = (other) => (other === centralPlane() ? null : other);
+    const depth = around(planes, planeIndex(), planes.length);
+    const time = around(rows, playhead.index, rows.length).map((row) => imageUrl(row, plane));
+    const throughFocus = depth.map((other) => imageUrl(playhead.stop, asked(other)));
+    prefetch([...time.slice(0, 8), ...throughFocus, ...time.slice(8)]);
+  }
+
+  function focusOn(index) {
+    if (planes[index] === undefined) return;
+    plane = planes[index] === centralPlane() ? null : planes[index];
+    page.draw();
+    prefetchAround();
+  }
+
+  function onkeydown(event) {
+    const by = { ArrowUp: 1, ArrowDown: -1 }[event.key];
+    if (!by || !isForPlayer(event)) return;
+    event.preventDefault();
+    focusOn(planeIndex() + by);
+  }
+
+  function viewer(name, { ranking, summary }) {
+    const row = playhead.stop;
+    const shownPlane = plane ?? centralPlane() ?? 0;
+    const framing = (label, value) =>
+      button(label, () => [(whole = value), page.draw()], { "aria-pressed": whole === value });
+    return h(
+      "section.stage",
+      { "aria-label": "Player", tabindex: 0, onkeydown },
+      h(
+        ".viewer",
+        h(
+          ".portrait",
+          picture(row, name, { plane, whole }),
+          row && h("span.stamp", `${hoursText(row.hours)} · run ${row.run} · plane ${shownPlane}`),
+        ),
+        h(
+          "label.focus",
+          "Focal plane",
+          h("input", {
+            type: "range",
+            max: Math.max(0, planes.length - 1),
+            value: planeIndex(),
+            disabled: planes.length < 2 && plane == null,
+            oninput: (event) => focusOn(event.target.valueAsNumber),
+            "aria-label": "Focal plane",
+            "aria-valuetext": String(shownPlane),
+          }),
+          h("strong", { id: "plane" }, shownPlane),
+        ),
+      ),
+      playhead.view(ranking.hours_assumed, summary.finished),
+      h(
+        ".line",
+        h(".segments", framing("Crop", false), framing("Whole frame", true)),
+        h("span.note", "← → time · ↑ ↓ focal plane · space plays"),
+      ),
+    );
+  }
+
+  function scoreCard(standing, detail) {
+    const { ranking, summary } = detail;
+    const title = capital(scoreName(ranking.basis));
+    if (summary.hidden) {
+      const link = h("a", { href: links.cycle(data.id) }, "Enter your choice on the cycle's page.");
+      return card(title, {}, h("p", "Hidden in blind mode. ", link));
+    }
+    const row = playhead.stop;
+    // The newest frame can be ahead of the ranking, which waits for the rest of its run.
+    const ranked = playhead.live && (!row || row.at <= (ranking.hours ?? Infinity));
+    const stale = playhead.live && isStale(standing, summary);
+    const hours = ranked ? standing.hours : row?.hours;
+    const when = hours != null && `at ${hoursText(hours, ranking.hours_assumed)}`;
+    return card(
+      title,
+      { id: "score", aside: h("span.muted", !playhead.live && "Past: ", when) },
+      h(
+        ".headline",
+        { "data-embryo": id, "data-hours": hours },
+        ranked ? standingScore(standing, detail) : pastScore(row, stale),
+        playhead.live && (ranking.too_early ? "Too early to rank" : rankBadge(standing, detail)),
+      ),
+      chart.view([id], playhead),
+      h("p.note", `Grey lines are its siblings. ${SPREAD_NOTE}`),
+    );
+  }
+
+  return () => {
+    const { detail } = data;
+    if (!detail) return data.placeholder();
+    const standing = detail.ranking.embryos.find((entry) => entry.embryo_id === id);
+    if (!standing) return empty("This cycle has no such embryo.");
+    const name = wellName(standing, detail.summary.dish_ids);
+    const buttons = embryoButtons(data, standing);
+    const reason = detail.notes[id]?.override_reason;
+    return [
+      h(
+        ".page-head",
+        h(
+          ".title",
+          h("h1", h("a.crumb", { href: links.cycle(data.id) }, data.id), name),
+          h(".chips", h("span.muted", id), markChips(standing, detail)),
+        ),
+        siblings(detail, id),
+      ),
+      cycleWarnings(detail),
+      h(
+        ".columns.embryo",
+        h(
+          ".stack",
+          viewer(name, detail),
+          (buttons.length > 0 || reason) &&
+            card("Actions", {}, reason && h("p", `Override: ${reason}`), h(".buttons", buttons)),
+        ),
+        h(
+          ".stack",
+          scoreCard(standing, detail),
+          !detail.summary.hidden &&
+            h(
+              ".columns.halves",
+              movesCard(data.history(id), playhead.seek),
+              recordEffectCard(standing, detail.ranking),
+            ),
+          provenanceCard(playhead.stop, scoredRow),
+        ),
+      ),
+    ];
+  };
+}
+
+function siblings(detail, id) {
+  const { cycle_id, dish_ids } = detail.summary;
+  const embryos = groups(detail).flatMap(([, standings]) => standings);
+  embryos.sort((one, other) => one.dish_id.localeCompare(other.dish_id) || one.well - other.well);
+  const link = (standing) =>
+    h(
+      "a.button",
+      {
+        key: standing.embryo_id,
+        href: links.embryo(cycle_id, standing.embryo_id),
+        "aria-label": wellName(standing, dish_ids),
+        "aria-current": standing.embryo_id === id ? "page" : null,
+      },
+      wellName(standing, dish_ids).replace("Well ", ""),
+    );
+  return h("nav.siblings", { "aria-label": "Siblings" }, h("span.muted", "Well"), embryos.map(link));
+}

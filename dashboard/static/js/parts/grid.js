@@ -1,0 +1,76 @@
+// A cycle's embryos side by side, as they stand now or as they were at one hour.
+
+import { may } from "../core/api.js";
+import { h } from "../core/dom.js";
+import { hoursText, links, wellName } from "../core/words.js";
+import { chooseAction } from "../dialogs/embryo.js";
+import { setFate } from "../dialogs/fate.js";
+import { indexAt } from "./cycle-data.js";
+import { picture } from "./picture.js";
+import { groups, isStale, markChips, rankBadge, showsRanks, standingScore, statusText } from "./standings.js";
+import { button, empty, score } from "./widgets.js";
+
+/** `hour` is null while live. `controls(standing)` may replace a tile's usual buttons. */
+export function embryoGrid(data, hour, controls) {
+  const { detail } = data;
+  const found = groups(detail);
+  return h(
+    ".grid",
+    { id: "grid", class: hour != null && "past", "data-hours": hour ?? detail.ranking.hours },
+    !found.length && empty("No frame has arrived yet."),
+    // One flat list, so that a tile keeps its picture and focus as it changes group.
+    found.map(([title, standings], index) => [
+      (index > 0 || !/^(Ranked|In culture)/.test(title)) && h("h3.group", { key: title }, title),
+      standings.map((standing) => tile(data, standing, hour, controls)),
+    ]),
+  );
+}
+
+export function rowAt(data, embryoId, hour) {
+  const rows = data.history(embryoId);
+  return rows[indexAt(rows, hour)];
+}
+
+function tile(data, standing, hour, controls) {
+  const { detail } = data;
+  const { embryo_id } = standing;
+  const live = hour == null;
+  const row = live ? data.rowOf(standing) : rowAt(data, embryo_id, hour);
+  const name = wellName(standing, detail.summary.dish_ids);
+  const stale = live && isStale(standing, detail.summary);
+  const leads = live && showsRanks(detail) && standing.tier === 1 && !stale;
+  return h(
+    "article.tile",
+    {
+      key: embryo_id,
+      class: [leads && "leads", stale && "overdue"],
+      "aria-label": name,
+      "data-embryo": embryo_id,
+      "data-hours": live ? standing.hours : row?.hours,
+    },
+    h(
+      "a.portrait",
+      { href: links.embryo(data.id, embryo_id), "aria-label": `Open ${name}` },
+      picture(row, name),
+      live && rankBadge(standing, detail),
+      row && h("span.stamp", hoursText(row.hours)),
+    ),
+    h(
+      ".tile-body",
+      h(".line", h("strong", name), h(".tile-buttons", controls?.(standing) ?? actions(data, standing))),
+      live ? standingScore(standing, detail) : pastScore(row),
+      h(".chips", markChips(standing, detail)),
+    ),
+  );
+}
+
+export function pastScore(row, stale = false) {
+  if (!row) return h("p.note", "No frame by this hour");
+  return [row.viability != null && score(row, stale), statusText(row) && h("p.note", statusText(row))];
+}
+
+const actions = (data, standing) =>
+  may("embryologist") && [
+    button("Fate", () => setFate(data.detail, standing)),
+    button("⋯", () => chooseAction(data, standing), { "aria-label": "More actions" }),
+  ];

@@ -1,0 +1,47 @@
+import { get, may } from "../core/api.js";
+import { h } from "../core/dom.js";
+import { hoursText, links, scoreName } from "../core/words.js";
+import { setFate } from "../dialogs/fate.js";
+import { isApart, markChips } from "./standings.js";
+import { attempt } from "./toasts.js";
+import { button, card, score } from "./widgets.js";
+
+/** The patient's frozen embryos from all cycles. */
+export function warmList(page, cycleId) {
+  let frozen = [];
+  const refresh = page.keepLoaded(async () => {
+    frozen = await get("cycle/to-warm", { cycle_id: cycleId });
+  });
+  page.on("cycle", ({ cycle_id }) => {
+    if (cycle_id === cycleId || frozen.some((entry) => entry.cycle_id === cycle_id)) refresh();
+  });
+  return () =>
+    frozen.length > 0 &&
+    card(
+      "Which to warm next",
+      { id: "to-warm" },
+      h("p.muted", "This patient's frozen embryos from all cycles, by their last score."),
+      new Set(frozen.map((entry) => entry.model)).size > 1 &&
+        h("p.caution", "⚠ Different models gave these scores, so they cannot be compared."),
+      h("ol.rows", frozen.map(frozenRow)),
+    );
+}
+
+function frozenRow({ cycle_id, standing, basis, hidden }) {
+  const transfer = async () => setFate(await get("cycle", { cycle_id }), standing, "transfer");
+  const unfrozen = { ...standing, marks: { ...standing.marks, fate: null } };
+  return h(
+    "li.frozen",
+    { key: standing.embryo_id, class: isApart(standing) && "apart" },
+    h(
+      ".what",
+      h("a", { href: links.embryo(cycle_id, standing.embryo_id) }, `Well ${standing.well}`),
+      h("p.note", `${cycle_id} · ${standing.dish_id}`),
+      h(".chips", markChips(unfrozen, {})),
+    ),
+    standing.viability == null
+      ? h("span.muted", hidden ? "Hidden in blind mode" : "No score")
+      : h("", score(standing), h("p.note", `${scoreName(basis)} at ${hoursText(standing.hours)}`)),
+    may("embryologist") && button("Transfer", () => attempt(transfer())),
+  );
+}
