@@ -28,6 +28,8 @@ class CycleDetail(BaseModel):
     ranking: Ranking
     notes: dict[str, EmbryoNotes]
     own_choice: tuple[str, ...] | None
+    actions: int
+    """How many entries its audit trail has."""
 
 
 class Curve(BaseModel):

@@ -109,7 +109,9 @@ class View:
             for note in notes.values():
                 note.override_reason = None
         choice = own[-1].embryo_ids if own else None
-        return CycleDetail(summary=summary, ranking=ranking, notes=notes, own_choice=choice)
+        return CycleDetail(
+            summary=summary, ranking=ranking, notes=notes, own_choice=choice, actions=len(actions)
+        )
 
     def visit(self, cycle_id: str) -> None:
         if summary := self.summary(cycle_id):

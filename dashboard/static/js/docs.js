@@ -1,7 +1,7 @@
 import { loadSession, session } from "./core/api.js";
 
 await loadSession();
-SwaggerUIBundle({
+window.SwaggerUIBundle({
   url: "/api/openapi.json",
   dom_id: "#api",
   validatorUrl: null, // Or it would send the address to a public validator.

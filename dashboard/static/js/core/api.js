@@ -2,6 +2,7 @@ const ROLES = ["viewer", "embryologist", "admin"];
 const TIMEOUT_MS = 20_000;
 const LOGIN_PAGE = "/login.html";
 
+export const LARGEST_PAGE = 500;
 export const session = {};
 
 export async function loadSession() {

@@ -37,7 +37,7 @@ export function doubt() {
 export function startListening() {
   // Browsers allow six connections to a server, so hidden tabs must not hold one each.
   document.addEventListener("visibilitychange", () => (document.hidden ? drop() : open()));
-  open();
+  if (!document.hidden) open();
 }
 
 function open() {
@@ -65,7 +65,7 @@ function hearStatus(status) {
 
 function drop() {
   clearTimeout(timer);
-  source.close();
+  source?.close();
   live.connected = false;
   tell("trust");
 }

@@ -31,6 +31,11 @@ export class Page {
     this.signal.addEventListener("abort", handler);
   }
 
+  every(milliseconds, handler) {
+    const timer = setInterval(() => live.connected && handler(), milliseconds);
+    this.onLeave(() => clearInterval(timer));
+  }
+
   leave() {
     render(this.#root);
     this.#leaving.abort();

@@ -6,7 +6,7 @@ import { now } from "./live.js";
 export const links = {
   cycle: (id) => `#/cycle${queryString({ id })}`,
   report: (id) => `#/report${queryString({ id })}`,
-  embryo: (cycle, id) => `#/embryo${queryString({ cycle, id })}`,
+  embryo: (cycle, id, at) => `#/embryo${queryString({ cycle, id, at })}`,
 };
 
 /** A model that has seen no real birth gives no chance of one, so its number has another name. */
@@ -27,13 +27,20 @@ export function hoursText(hours, assumed = false) {
   return `${hours.toFixed(1)}\u00a0h${assumed ? " (assumed)" : ""}`;
 }
 
-export const dayOf = (hours) => Math.max(0, Math.floor(hours / 24));
+/** Labs count calendar days from an insemination near noon: 17 h is day 1, and 116 h is day 5. */
+export const dayOf = (hours) => Math.max(0, Math.round(hours / 24));
+
+const ORDINALS = new Intl.PluralRules("en", { type: "ordinal" });
+
+export const ordinal = (place) =>
+  place + ({ one: "st", two: "nd", few: "rd" }[ORDINALS.select(place)] ?? "th");
 
 export function ago(moment) {
   const minutes = Math.floor((now() - Date.parse(moment)) / 60_000);
   if (minutes < 1) return "just now";
   if (minutes < 120) return `${minutes} min ago`;
-  return minutes < 2880 ? `${Math.floor(minutes / 60)} h ago` : `${dayOf(minutes / 60)} days ago`;
+  const hours = Math.floor(minutes / 60);
+  return hours < 48 ? `${hours} h ago` : `${Math.floor(hours / 24)} days ago`;
 }
 
 const MOMENT = new Intl.DateTimeFormat("en-GB", {
@@ -56,6 +63,9 @@ export function wellName({ dish_id, well }, dishIds) {
   const shared = dishIds.some((other) => other !== dish_id && slideOf(other) === slideOf(dish_id));
   return `Well ${well} of ${shared ? dish_id : slideOf(dish_id)}`;
 }
+
+export const byWell = (one, other) =>
+  one.dish_id.localeCompare(other.dish_id) || one.well - other.well;
 
 export function embryoName(embryoId, { ranking, summary }) {
   const standing = ranking.embryos.find((entry) => entry.embryo_id === embryoId);

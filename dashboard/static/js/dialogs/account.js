@@ -81,7 +81,10 @@ export function addUser(then) {
 }
 
 export function changeUser({ name, role, enabled }, then) {
-  const states = [["true", "Enabled"], ["false", "Disabled"]];
+  const states = [
+    ["true", "Enabled"],
+    ["false", "Disabled"],
+  ];
   openDialog({
     title: "Change user",
     about: name,

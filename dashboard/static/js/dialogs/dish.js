@@ -11,7 +11,12 @@ export const RECORD_FIELDS = [
   { name: "bmi", label: "BMI", type: "number" },
   { name: "amh", label: "AMH (ng/mL)", type: "number" },
   { name: "cycle_id", label: "Cycle (another name moves the dish)", type: "text", rare: true },
-  { name: "first_frame_at", label: "First frame, if frames carry no times", type: "time", rare: true },
+  {
+    name: "first_frame_at",
+    label: "First frame, if frames carry no times",
+    type: "time",
+    rare: true,
+  },
   { name: "interval_minutes", label: "Minutes between runs", type: "number", rare: true },
 ];
 
@@ -23,20 +28,27 @@ export function correctRecord({ ranking }, { dish_id, record }) {
   const input = (entry, values) => {
     const { name, label, type, options } = entry;
     if (type === "time") return timeField(label, name, shown(entry), values[name]);
-    if (options) return select(label, name, [["", "Missing"], ...Object.entries(options)], shown(entry));
+    if (options)
+      return select(label, name, [["", "Missing"], ...Object.entries(options)], shown(entry));
     return field(label, name, { type, step: "any", value: shown(entry), placeholder: "Missing" });
   };
   const parsed = ({ type }, text) => {
     if (text === "") return null;
     return { time: withOffset, number: Number }[type]?.(text) ?? text;
   };
-  const scopes = [[dish_id, "This dish"], ["", "Every dish of the cycle"]];
+  const scopes = [
+    [dish_id, "This dish"],
+    ["", "Every dish of the cycle"],
+  ];
 
   actionDialog(ranking, {
     title: "Correct record",
     about: `${ranking.cycle_id} · ${dish_id}`,
     fields: (values) => [
-      h(".field-grid", RECORD_FIELDS.map((entry) => input(entry, values))),
+      h(
+        ".field-grid",
+        RECORD_FIELDS.map((entry) => input(entry, values)),
+      ),
       ranking.dishes.length > 1 && select("Apply to", "scope", scopes, dish_id),
       h("p.muted", "The cycle is scored again. Earlier scores stay in the archive."),
     ],

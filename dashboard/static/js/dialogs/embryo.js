@@ -1,10 +1,9 @@
 // What can be recorded about one embryo, besides its fate.
 
-import { may } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { capital, embryoName } from "../core/words.js";
 import { button } from "../parts/widgets.js";
-import { aboutEmbryo, setFate } from "./fate.js";
+import { aboutEmbryo } from "./fate.js";
 import {
   actionDialog,
   field,
@@ -19,25 +18,18 @@ import {
 const PGT_RESULTS = ["euploid", "mosaic", "aneuploid", "no result"];
 const WELL = { type: "number", min: 0, max: 99, required: true };
 
-/** A button for each action open to this user. `before` runs ahead of its dialog. */
-export function embryoButtons(data, standing, before = () => {}) {
-  if (!may("embryologist")) return [];
-  const { detail } = data;
+/** Offer what can be done. Each form is about the ranking that is on screen as it opens. */
+export function chooseAction(data, standing) {
   const { marks } = standing;
-  const form = (title, build) => [
-    title,
-    () => {
-      const { body, ...rest } = build(detail, standing, data);
-      actionDialog(detail.ranking, {
-        title,
-        about: aboutEmbryo(detail, standing),
-        body: (values) => ({ embryo_id: standing.embryo_id, ...body(values) }),
-        ...rest,
-      });
-    },
-  ];
-  const actions = [
-    ["Set fate", () => setFate(detail, standing)],
+  const about = aboutEmbryo(data.detail, standing);
+  const form = (title, build) =>
+    button(title, () => {
+      dialog.close();
+      const { body, ...rest } = build(data.detail, standing, data);
+      const bodyOf = (values) => ({ embryo_id: standing.embryo_id, ...body(values) });
+      actionDialog(data.detail.ranking, { title, about, body: bodyOf, ...rest });
+    });
+  const buttons = [
     marks.fate === "transfer" && form("Enter outcome", outcome),
     marks.biopsied ? form("Undo biopsy", undoBiopsy) : form("Record biopsy", biopsy),
     form("Record PGT result", pgt),
@@ -46,21 +38,7 @@ export function embryoButtons(data, standing, before = () => {}) {
     form("Move to another well", move),
     form("Say which embryo this well holds", identify),
   ];
-  return actions.filter(Boolean).map(([title, open]) =>
-    button(title, () => {
-      before();
-      open();
-    }),
-  );
-}
-
-export function chooseAction(data, standing) {
-  const buttons = embryoButtons(data, standing, () => dialog.close());
-  const dialog = openDialog({
-    title: "Actions",
-    about: aboutEmbryo(data.detail, standing),
-    fields: () => h(".action-list", buttons),
-  });
+  const dialog = openDialog({ title: "Actions", about, fields: () => h(".action-list", buttons) });
 }
 
 const biopsy = ({ ranking }) => ({
@@ -97,7 +75,10 @@ const fertilisation = (_, { marks }) => ({
     radios(
       "Fertilisation",
       "seen",
-      [["normal", "Normal"], ["abnormal", "Abnormal (such as 1PN or 3PN)"]],
+      [
+        ["normal", "Normal"],
+        ["abnormal", "Abnormal (such as 1PN or 3PN)"],
+      ],
       marks.abnormally_fertilised ? "abnormal" : "normal",
     ),
     h("p.muted", "An abnormally fertilised embryo is shown apart and never ranked."),
@@ -134,12 +115,21 @@ const move = ({ summary }, standing) => ({
   values: { dish_id: standing.dish_id },
   fields: ({ dish_id, first_frame_at }) => [
     field("To dish", "dish_id", { required: true, value: standing.dish_id, list: "dishes" }),
-    h("datalist", { id: "dishes" }, summary.dish_ids.map((value) => h("option", { value }))),
+    h(
+      "datalist",
+      { id: "dishes" },
+      summary.dish_ids.map((value) => h("option", { value })),
+    ),
     field("To well", "well", WELL),
     // Run 1 of its own dish would give it all of that well's earlier frames too.
     runField(dish_id === standing.dish_id ? standing.run + 1 : 1),
     !summary.dish_ids.includes(dish_id) &&
-      timeField("Run 1 of that dish, if its frames carry no times", "first_frame_at", "", first_frame_at),
+      timeField(
+        "Run 1 of that dish, if its frames carry no times",
+        "first_frame_at",
+        "",
+        first_frame_at,
+      ),
   ],
   body: ({ dish_id, well, from_run, first_frame_at }) => ({
     kind: "move",
@@ -157,13 +147,21 @@ function identify(detail, { embryo_id, dish_id, well, run, unidentified }, data)
       ? `Its own: ${embryo_id}`
       : `From ${embryoName(other.embryo_id, detail).replace("W", "w")}: ${other.embryo_id}`,
   ]);
-  const rows = data.history(embryo_id).filter((row) => row.dish_id === dish_id && row.well === well);
+  const rows = data
+    .history(embryo_id)
+    .filter((row) => row.dish_id === dish_id && row.well === well);
   const since = unidentified && rows.find((row) => row.status === "ok" && row.reason);
   return {
     fields: () => [
       select("Embryo", "embryo_id", [["", "Choose…"], ...options], "", { required: true }),
       runField(since ? since.run : run),
     ],
-    body: (values) => ({ kind: "move", ...values, dish_id, well, from_run: Number(values.from_run) }),
+    body: (values) => ({
+      kind: "move",
+      ...values,
+      dish_id,
+      well,
+      from_run: Number(values.from_run),
+    }),
   };
 }

@@ -91,7 +91,11 @@ export const radios = (legend, name, options, chosen) =>
     "fieldset.choices",
     h("legend", legend),
     options.map(([value, text]) =>
-      h("label", h("input", { type: "radio", name, value, required: true, checked: value === chosen }), text),
+      h(
+        "label",
+        h("input", { type: "radio", name, value, required: true, checked: value === chosen }),
+        text,
+      ),
     ),
   );
 

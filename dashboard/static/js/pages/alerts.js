@@ -28,7 +28,12 @@ export function alertsPage(page) {
         h("", h("h1", "Alerts"), h("p.muted", meaning, blind)),
         h(".segments", { role: "group", "aria-label": "Show" }, Object.entries(STATES).map(tab)),
       ),
-      list.view(nothing, (items) => h("ul.open-alerts", items.map((entry) => alertRow(entry)))),
+      list.view(nothing, (items) =>
+        h(
+          "ul.open-alerts",
+          items.map((entry) => alertRow(entry)),
+        ),
+      ),
     ];
   };
 }

@@ -1,6 +1,17 @@
 import { apiUrl, send } from "../core/api.js";
 import { h } from "../core/dom.js";
-import { SPREAD_NOTE, ago, capital, count, dayOf, hoursText, links, scoreName, wellName } from "../core/words.js";
+import {
+  SPREAD_NOTE,
+  ago,
+  byWell,
+  capital,
+  count,
+  dayOf,
+  hoursText,
+  links,
+  scoreName,
+  wellName,
+} from "../core/words.js";
 import { auditCard } from "../parts/audit.js";
 import { blindChoice } from "../parts/blind-choice.js";
 import { ScoreChart, leadingEmbryos, lineOf } from "../parts/chart.js";
@@ -18,13 +29,8 @@ const PREFETCHED_STOPS = 20;
 export function cyclePage(page) {
   let stops = [];
   let stressed = null;
-  let seen = null;
-  const data = new CycleData(page, page.params.get("id"), (detail) => {
+  const data = new CycleData(page, page.params.get("id"), () => {
     playhead.stops = stops = rounds(data);
-    noteVisit(detail.summary);
-    // After the scores, so that these never compete with them for a connection.
-    history.refresh();
-    audit.refresh();
   });
   const prefetch = prefetcher(page);
   const playhead = new Playhead(page, () => {
@@ -37,7 +43,7 @@ export function cyclePage(page) {
     scrollTo({ top: 0 });
   });
   const audit = auditCard(page, data);
-  const toWarm = warmList(page, data.id);
+  const toWarm = warmList(page, data);
   const choice = blindChoice(page, data);
 
   function nearbyImages() {
@@ -49,13 +55,10 @@ export function cyclePage(page) {
       .map((row) => imageUrl(row));
   }
 
-  function noteVisit({ hours, leaders, open_alerts, hidden }) {
-    const state = JSON.stringify([hours, leaders.map((l) => l.embryo_id), open_alerts, hidden]);
-    if (state === seen || document.hidden) return;
-    seen = state;
-    history.refreshAlerts();
-    send("POST", "cycle/visit", undefined, { cycle_id: data.id }).catch(console.warn);
-  }
+  data.whenChanged(
+    ({ summary }) => [summary.hours, summary.leaders.map((l) => l.embryo_id), summary.open_alerts],
+    () => send("POST", "cycle/visit", undefined, { cycle_id: data.id }).catch(console.warn),
+  );
 
   function curvesCard() {
     const { ranking, summary } = data.detail;
@@ -72,9 +75,7 @@ export function cyclePage(page) {
       const name = wellName(standing, summary.dish_ids);
       return button([sample, name], toggle, { key: embryo_id, "aria-pressed": on });
     };
-    const drawn = ranking.embryos
-      .filter((standing) => standing.viability != null)
-      .sort((one, other) => one.dish_id.localeCompare(other.dish_id) || one.well - other.well);
+    const drawn = ranking.embryos.filter((standing) => standing.viability != null).sort(byWell);
     return card(
       "Score curves",
       { id: "curves" },
@@ -86,7 +87,7 @@ export function cyclePage(page) {
   return () => {
     const { detail } = data;
     if (!detail) return data.placeholder();
-    const { ranking, summary } = detail;
+    const { summary } = detail;
     return [
       cycleHead(detail),
       cycleWarnings(detail),
@@ -99,11 +100,11 @@ export function cyclePage(page) {
           { "aria-label": "Embryos" },
           h("p.caption", { id: "caption" }, caption(detail, playhead)),
           embryoGrid(data, playhead.position, choice.pickButton),
-          playhead.view(ranking.hours_assumed, summary.finished),
+          playhead.view(summary),
         ),
         h(".stack", !summary.hidden && curvesCard(), toWarm(), recordCard(detail)),
       ),
-      h(".columns.halves", history.view(), audit.view()),
+      h(".columns.halves", history.view(), audit()),
     ];
   };
 }
@@ -155,7 +156,10 @@ function caption({ ranking, summary }, playhead) {
   }
   if (summary.hidden) return h("strong", "In order of well.");
   if (ranking.too_early) {
-    return [h("strong", "Too early to rank. "), `${capital(name)}s, in order of well. ${SPREAD_NOTE}`];
+    return [
+      h("strong", "Too early to rank. "),
+      `${capital(name)}s, in order of well. ${SPREAD_NOTE}`,
+    ];
   }
   return [h("strong", summary.ranked ? `Ranked by ${name}. ` : `Last ${name}s. `), SPREAD_NOTE];
 }

@@ -1,16 +1,25 @@
-import { get } from "../core/api.js";
+import { get, may } from "../core/api.js";
 import { h } from "../core/dom.js";
-import { SPREAD_NOTE, capital, hoursText, links, scoreName, wellName } from "../core/words.js";
-import { embryoButtons } from "../dialogs/embryo.js";
+import {
+  SPREAD_NOTE,
+  byWell,
+  capital,
+  hoursText,
+  links,
+  scoreName,
+  wellName,
+} from "../core/words.js";
+import { chooseAction } from "../dialogs/embryo.js";
+import { setFate } from "../dialogs/fate.js";
 import { ScoreChart } from "../parts/chart.js";
 import { CycleData } from "../parts/cycle-data.js";
 import { movesCard, provenanceCard, recordEffectCard } from "../parts/explanations.js";
-import { pastScore } from "../parts/grid.js";
+import { frameScore } from "../parts/grid.js";
 import { around, imageUrl, picture, prefetcher } from "../parts/picture.js";
 import { Playhead, isForPlayer } from "../parts/playhead.js";
 import { cycleWarnings } from "../parts/record.js";
-import { groups, isStale, markChips, rankBadge, standingScore } from "../parts/standings.js";
-import { button, card, empty } from "../parts/widgets.js";
+import { isStale, markChips, rankBadge, standingScore } from "../parts/standings.js";
+import { banner, button, card, empty } from "../parts/widgets.js";
 
 export function embryoPage(page) {
   const id = page.params.get("id");
@@ -25,6 +34,7 @@ export function embryoPage(page) {
     prefetchAround();
   };
   const playhead = new Playhead(page, moved);
+  if (page.params.has("at")) playhead.position = Number(page.params.get("at")) || 0;
   const data = new CycleData(page, page.params.get("cycle"), () => {
     playhead.stops = data.history(id);
     moved();
@@ -58,6 +68,11 @@ export function embryoPage(page) {
     prefetchAround();
   }
 
+  function showWhole(value) {
+    whole = value;
+    page.draw();
+  }
+
   function onkeydown(event) {
     const by = { ArrowUp: 1, ArrowDown: -1 }[event.key];
     if (!by || !isForPlayer(event)) return;
@@ -65,11 +80,11 @@ export function embryoPage(page) {
     focusOn(planeIndex() + by);
   }
 
-  function viewer(name, { ranking, summary }) {
+  function viewer(name, { summary }) {
     const row = playhead.stop;
     const shownPlane = plane ?? centralPlane() ?? 0;
     const framing = (label, value) =>
-      button(label, () => [(whole = value), page.draw()], { "aria-pressed": whole === value });
+      button(label, () => showWhole(value), { "aria-pressed": whole === value });
     return h(
       "section.stage",
       { "aria-label": "Player", tabindex: 0, onkeydown },
@@ -95,7 +110,7 @@ export function embryoPage(page) {
           h("strong", { id: "plane" }, shownPlane),
         ),
       ),
-      playhead.view(ranking.hours_assumed, summary.finished),
+      playhead.view(summary),
       h(
         ".line",
         h(".segments", framing("Crop", false), framing("Whole frame", true)),
@@ -123,7 +138,7 @@ export function embryoPage(page) {
       h(
         ".headline",
         { "data-embryo": id, "data-hours": hours },
-        ranked ? standingScore(standing, detail) : pastScore(row, stale),
+        ranked ? standingScore(standing, detail) : frameScore(row, stale),
         playhead.live && (ranking.too_early ? "Too early to rank" : rankBadge(standing, detail)),
       ),
       chart.view([id], playhead),
@@ -137,7 +152,6 @@ export function embryoPage(page) {
     const standing = detail.ranking.embryos.find((entry) => entry.embryo_id === id);
     if (!standing) return empty("This cycle has no such embryo.");
     const name = wellName(standing, detail.summary.dish_ids);
-    const buttons = embryoButtons(data, standing);
     const reason = detail.notes[id]?.override_reason;
     return [
       h(
@@ -147,17 +161,20 @@ export function embryoPage(page) {
           h("h1", h("a.crumb", { href: links.cycle(data.id) }, data.id), name),
           h(".chips", h("span.muted", id), markChips(standing, detail)),
         ),
-        siblings(detail, id),
+        h(
+          ".buttons",
+          siblings(detail, id, playhead.position),
+          may("embryologist") && [
+            button("Set fate", () => setFate(detail, standing), { class: "primary" }),
+            button("More actions", () => chooseAction(data, standing)),
+          ],
+        ),
       ),
       cycleWarnings(detail),
+      reason && banner("info", [h("strong", "Override: "), reason]),
       h(
         ".columns.embryo",
-        h(
-          ".stack",
-          viewer(name, detail),
-          (buttons.length > 0 || reason) &&
-            card("Actions", {}, reason && h("p", `Override: ${reason}`), h(".buttons", buttons)),
-        ),
+        viewer(name, detail),
         h(
           ".stack",
           scoreCard(standing, detail),
@@ -174,20 +191,24 @@ export function embryoPage(page) {
   };
 }
 
-function siblings(detail, id) {
+function siblings(detail, id, hour) {
   const { cycle_id, dish_ids } = detail.summary;
-  const embryos = groups(detail).flatMap(([, standings]) => standings);
-  embryos.sort((one, other) => one.dish_id.localeCompare(other.dish_id) || one.well - other.well);
+  const embryos = detail.ranking.embryos.toSorted(byWell);
   const link = (standing) =>
     h(
       "a.button",
       {
         key: standing.embryo_id,
-        href: links.embryo(cycle_id, standing.embryo_id),
+        href: links.embryo(cycle_id, standing.embryo_id, hour),
         "aria-label": wellName(standing, dish_ids),
         "aria-current": standing.embryo_id === id ? "page" : null,
       },
       wellName(standing, dish_ids).replace("Well ", ""),
     );
-  return h("nav.siblings", { "aria-label": "Siblings" }, h("span.muted", "Well"), embryos.map(link));
+  return h(
+    "nav.siblings",
+    { "aria-label": "Siblings" },
+    h("span.muted", "Well"),
+    embryos.map(link),
+  );
 }

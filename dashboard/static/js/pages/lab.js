@@ -1,13 +1,21 @@
-import { get } from "../core/api.js";
+import { LARGEST_PAGE, get } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { live } from "../core/live.js";
-import { ago, count, dayOf, hoursText, isOverdue, links, scoreName, wellName } from "../core/words.js";
+import {
+  ago,
+  count,
+  dayOf,
+  hoursText,
+  isOverdue,
+  links,
+  scoreName,
+  wellName,
+} from "../core/words.js";
 import { instrumentsCard } from "../parts/instruments.js";
 import { picture } from "../parts/picture.js";
 import { showBases } from "../parts/shell.js";
 import { card, chip, empty, pagedList, score } from "../parts/widgets.js";
 
-const LARGEST_PAGE = 500;
 const MOST_PICTURED = 3;
 const REFRESH_MS = 300_000; // A dish that passes 168 h in silence finishes with no event.
 const byName = new Intl.Collator("en", { numeric: true }).compare;
@@ -32,8 +40,8 @@ export function labPage(page) {
     cycles = new Map(loaded.map((summary) => [summary.cycle_id, summary]));
     heardWhileLoading.forEach(apply);
   });
-  const timer = setInterval(() => [refresh(), finished.refresh()], REFRESH_MS);
-  page.onLeave(() => clearInterval(timer));
+  page.every(REFRESH_MS, refresh);
+  page.every(REFRESH_MS, finished.refresh);
 
   page.on("cycle", ({ cycle_id, summary }) => {
     heardWhileLoading.set(cycle_id, summary);
@@ -165,10 +173,15 @@ function leader(summary, stale) {
   if (!leaders.length) return h("span.muted", "No embryo is ranked");
   const names = leaders.map((entry) => wellName(entry, dish_ids));
   const tie = leaders.length > 1;
-  const title = tie ? `Tied: wells ${names.join(", ").replaceAll("Well ", "")}` : `${names[0]} leads`;
+  const title = tie
+    ? `Tied: wells ${names.join(", ").replaceAll("Well ", "")}`
+    : `${names[0]} leads`;
   const pictured = leaders.slice(0, MOST_PICTURED);
   return [
-    h(".thumbs", pictured.map((entry, index) => picture(entry, names[index], { lazy: true }))),
+    h(
+      ".thumbs",
+      pictured.map((entry, index) => picture(entry, names[index], { lazy: true })),
+    ),
     h(
       "",
       h("strong", title),

@@ -7,14 +7,10 @@ import { instrumentsCard } from "../parts/instruments.js";
 import { attempt } from "../parts/toasts.js";
 import { button, card, chip, empty, pagedList, table } from "../parts/widgets.js";
 
-const AUDIT_REFRESH_MS = 10_000; // Events do not tell an action from a new frame.
-
 export function operatorPage(page) {
   const refusals = pagedList(page, "refusals", 10, () => ({}), "refusals");
   const instruments = instrumentsCard(page, true);
   const audit = auditCard(page);
-  const timer = setInterval(audit.refresh, AUDIT_REFRESH_MS);
-  page.onLeave(() => clearInterval(timer));
   let users = [];
   const refreshUsers = page.keepLoaded(async () => (users = await get("users")));
 
@@ -41,7 +37,7 @@ export function operatorPage(page) {
             table(["Input", "Cause", "Refused", ""], items.map(refusalRow)),
           ),
         ),
-        audit.view(),
+        audit(),
       ),
       h(
         ".stack",
@@ -49,7 +45,9 @@ export function operatorPage(page) {
         card(
           "Users",
           { id: "users", aside: !session.demo && button("Add user", () => addUser(refreshUsers)) },
-          session.demo ? empty("The demo has no login.") : table(["Name", "Role", ""], users.map(userRow)),
+          session.demo
+            ? empty("The demo has no login.")
+            : table(["Name", "Role", ""], users.map(userRow)),
         ),
       ),
     ),

@@ -1,12 +1,21 @@
 import { session } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { doubt, live, now } from "../core/live.js";
-import { SPREAD_NOTE, capital, embryoName, hoursText, isOverdue, links, momentText, scoreName } from "../core/words.js";
+import {
+  SPREAD_NOTE,
+  capital,
+  embryoName,
+  hoursText,
+  isOverdue,
+  links,
+  momentText,
+  scoreName,
+} from "../core/words.js";
 import { ScoreChart, leadingEmbryos } from "../parts/chart.js";
 import { CycleData } from "../parts/cycle-data.js";
 import { picture } from "../parts/picture.js";
 import { recordFacts } from "../parts/record.js";
-import { groups, markChips, rankBadge, standingScore } from "../parts/standings.js";
+import { grouped, markChips, rankBadge, standingScore } from "../parts/standings.js";
 import { button } from "../parts/widgets.js";
 
 export function reportPage(page) {
@@ -19,7 +28,7 @@ export function reportPage(page) {
     if (!detail) return data.placeholder();
     const { ranking, summary } = detail;
     // In the order of the cycle's page; each entry's own marks say which group it is in.
-    const standings = groups(detail).flatMap(([, members]) => members);
+    const standings = grouped(detail).map(({ standing }) => standing);
     return [
       h(
         ".page-head",
@@ -35,7 +44,9 @@ export function reportPage(page) {
           live.status.notices[ranking.basis],
         ),
         cautions(detail).map((text) => h("p.caution", `⚠ ${text}`)),
-        ranking.dishes.map((dish) => h("", h("h3", `Dish ${dish.dish_id}`), recordFacts(dish.record))),
+        ranking.dishes.map((dish) =>
+          h("", h("h3", `Dish ${dish.dish_id}`), recordFacts(dish.record)),
+        ),
         h(
           ".paper-grid",
           { class: standings.length > 9 && "many" },
@@ -103,5 +114,7 @@ function entry(data, standing) {
 function overrides(detail) {
   return Object.entries(detail.notes)
     .filter(([, note]) => note.override_reason)
-    .map(([id, note]) => h("p", h("strong", `Override, ${embryoName(id, detail)}: `), note.override_reason));
+    .map(([id, note]) =>
+      h("p", h("strong", `Override, ${embryoName(id, detail)}: `), note.override_reason),
+    );
 }

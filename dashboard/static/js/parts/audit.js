@@ -18,11 +18,14 @@ const KINDS = {
   blind: "Blind mode",
   retry: "Retry",
 };
+const REFRESH_MS = 10_000; // Events do not tell an action from a new frame.
 const DETAILS = ["discard_reason", "transferred_on", "override_reason", "hours", "alert_id"];
 
 /** The audit trail of one cycle's `data`, or without it of the whole lab. */
 export function auditCard(page, data) {
   const list = pagedList(page, "audit", data ? 8 : 15, () => ({ cycle_id: data?.id }), "refusals");
+  if (data) data.whenChanged((detail) => detail.actions, list.refresh);
+  else page.every(REFRESH_MS, list.refresh);
   const name = (embryoId) => (data ? embryoName(embryoId, data.detail) : embryoId);
   const row = (action) => [
     action.id,
@@ -39,8 +42,7 @@ export function auditCard(page, data) {
   const nothing = () =>
     data?.detail.summary.hidden ? "Hidden in blind mode." : "No action has been recorded.";
   const show = (items) => table(headings, items.map(row));
-  const view = () => card("Audit trail", { id: "audit" }, list.view(nothing(), show));
-  return { view, refresh: list.refresh };
+  return () => card("Audit trail", { id: "audit" }, list.view(nothing(), show));
 }
 
 const spoken = (field) => field.replaceAll("_", " ");
@@ -48,13 +50,14 @@ const spoken = (field) => field.replaceAll("_", " ");
 function changes(old, now, name) {
   const text = (value) => {
     if (Array.isArray(value)) return value.map(name).join(", ") || "none fit";
-    return { true: "yes", false: "no" }[value] ?? String(value ?? "none");
+    if (typeof value === "boolean") return value ? "yes" : "no";
+    return String(value ?? "none");
   };
-  return Object.entries(now).map(([field, value]) =>
-    value?.constructor === Object
-      ? [h("p.muted", field), changes(old[field] ?? {}, value, name)]
-      : h("p", `${spoken(field)}: ${text(old[field])} → `, h("strong", text(value))),
-  );
+  return Object.entries(now).map(([field, value]) => {
+    const ofOneDish = value?.constructor === Object;
+    if (ofOneDish) return [h("p.muted", field), changes(old[field] ?? {}, value, name)];
+    return h("p", `${spoken(field)}: ${text(old[field])} → `, h("strong", text(value)));
+  });
 }
 
 const details = (body) =>

@@ -7,14 +7,16 @@ import { isScored } from "./cycle-data.js";
 const COLOURS = ["#2589d0", "#dd7500", "#009e73", "#cc62a3", "#8672e0", "#a08c14", "#d64f3c"];
 const DASHES = ["solid", "dash", "dot"];
 const MARGIN = { l: 52, r: 58, t: 10, b: 42 };
-const LABEL_PIXELS = 14;
+const LABEL_PIXELS = 15;
 const REDRAW_MS = 700; // Drawing blocks the page, so new scores go to the tiles first.
 
 let library;
 
 function loadPlotly() {
   library ??= new Promise((resolve, reject) => {
-    const script = Object.assign(document.createElement("script"), { src: "/vendor/plotly.min.js" });
+    const script = Object.assign(document.createElement("script"), {
+      src: "/vendor/plotly.min.js",
+    });
     script.onload = () => resolve(window.Plotly);
     script.onerror = () => {
       library = null;
@@ -116,7 +118,12 @@ export class ScoreChart {
     const top = Math.min(1, Math.ceil(Math.max(0.1, ...highest) * 10.5) / 10);
     const { clientWidth: width, clientHeight: height } = this.#plot;
     const labelGap = (top * LABEL_PIXELS) / (height - MARGIN.t - MARGIN.b);
-    const axis = (text, range) => ({ title: { text, standoff: 8 }, range, zeroline: false });
+    const axis = (text, range) => ({
+      title: { text, standoff: 8 },
+      range,
+      zeroline: false,
+      ticklabelstandoff: 4,
+    });
     const time = `Hours after insemination${hours_assumed ? " (assumed)" : ""}`;
     return {
       width,
@@ -128,7 +135,10 @@ export class ScoreChart {
       font: { family: getComputedStyle(this.#plot).fontFamily, size: 12 },
       xaxis: { ...axis(time, [0, this.#lastHour]), dtick: this.#lastHour > 60 ? 24 : 6 },
       yaxis: axis(capital(scoreName(basis)), [0, top]),
-      annotations: endLabels(curves.filter((curve) => curve.stressed), labelGap),
+      annotations: endLabels(
+        curves.filter((curve) => curve.stressed),
+        labelGap,
+      ),
     };
   }
 }

@@ -18,18 +18,30 @@ export class CycleData {
   #histories = new Map();
   #sequence = 0;
   #fromScratch = true;
+  #watchers = [];
 
-  constructor(page, id, onLoad = () => {}) {
+  constructor(page, id, onLoad) {
     this.id = id ?? "";
     // A restarted server may count its rows anew.
     page.on("connect", () => (this.#fromScratch = true));
-    this.refresh = page.keepLoaded(async () => {
+    const refresh = page.keepLoaded(async () => {
       await this.#load();
       if (!this.detail || page.signal.aborted) return;
       showBases([this.detail.ranking.basis]);
-      onLoad(this.detail);
+      onLoad?.();
+      for (const watch of this.#watchers) watch();
     });
-    page.on("cycle", ({ cycle_id }) => cycle_id === this.id && this.refresh());
+    page.on("cycle", ({ cycle_id }) => cycle_id === this.id && refresh());
+  }
+
+  /** Call `then` once loaded, and whenever `pick(detail)` or blindness has changed since. */
+  whenChanged(pick, then) {
+    let last;
+    this.#watchers.push(() => {
+      const picked = JSON.stringify([this.detail.summary.hidden, pick(this.detail)]);
+      if (picked !== last) then();
+      last = picked;
+    });
   }
 
   /** What to show while there is no `detail`. */

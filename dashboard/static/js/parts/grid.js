@@ -7,22 +7,32 @@ import { chooseAction } from "../dialogs/embryo.js";
 import { setFate } from "../dialogs/fate.js";
 import { indexAt } from "./cycle-data.js";
 import { picture } from "./picture.js";
-import { groups, isStale, markChips, rankBadge, showsRanks, standingScore, statusText } from "./standings.js";
+import {
+  grouped,
+  isApart,
+  isStale,
+  markChips,
+  rankBadge,
+  showsRanks,
+  standingScore,
+  statusText,
+} from "./standings.js";
 import { button, empty, score } from "./widgets.js";
 
 /** `hour` is null while live. `controls(standing)` may replace a tile's usual buttons. */
 export function embryoGrid(data, hour, controls) {
   const { detail } = data;
-  const found = groups(detail);
+  const entries = grouped(detail);
+  const tiles = entries.map((entry) => tile(data, entry, hour, controls));
+  const running = entries.filter((entry) => !entry.group).length;
+  // One flat list, so that a tile keeps its picture and focus as it changes group.
   return h(
     ".grid",
     { id: "grid", class: hour != null && "past", "data-hours": hour ?? detail.ranking.hours },
-    !found.length && empty("No frame has arrived yet."),
-    // One flat list, so that a tile keeps its picture and focus as it changes group.
-    found.map(([title, standings], index) => [
-      (index > 0 || !/^(Ranked|In culture)/.test(title)) && h("h3.group", { key: title }, title),
-      standings.map((standing) => tile(data, standing, hour, controls)),
-    ]),
+    !tiles.length && empty("No frame has arrived yet."),
+    tiles.slice(0, running),
+    running < tiles.length && h("h3.group", "Not in the ranking"),
+    tiles.slice(running),
   );
 }
 
@@ -31,7 +41,7 @@ export function rowAt(data, embryoId, hour) {
   return rows[indexAt(rows, hour)];
 }
 
-function tile(data, standing, hour, controls) {
+function tile(data, { standing, group }, hour, controls) {
   const { detail } = data;
   const { embryo_id } = standing;
   const live = hour == null;
@@ -48,25 +58,33 @@ function tile(data, standing, hour, controls) {
       "data-embryo": embryo_id,
       "data-hours": live ? standing.hours : row?.hours,
     },
+    group && h("p.tile-group", { class: isApart(standing) && "apart" }, group),
     h(
       "a.portrait",
-      { href: links.embryo(data.id, embryo_id), "aria-label": `Open ${name}` },
+      { href: links.embryo(data.id, embryo_id, hour), "aria-label": `Open ${name}` },
       picture(row, name),
       live && rankBadge(standing, detail),
       row && h("span.stamp", hoursText(row.hours)),
     ),
     h(
       ".tile-body",
-      h(".line", h("strong", name), h(".tile-buttons", controls?.(standing) ?? actions(data, standing))),
-      live ? standingScore(standing, detail) : pastScore(row),
+      h(
+        ".line",
+        h("strong", name),
+        h(".tile-buttons", controls?.(standing) ?? actions(data, standing)),
+      ),
+      live ? standingScore(standing, detail) : frameScore(row),
       h(".chips", markChips(standing, detail)),
     ),
   );
 }
 
-export function pastScore(row, stale = false) {
+export function frameScore(row, stale = false) {
   if (!row) return h("p.note", "No frame by this hour");
-  return [row.viability != null && score(row, stale), statusText(row) && h("p.note", statusText(row))];
+  return [
+    row.viability != null && score(row, stale),
+    statusText(row) && h("p.note", statusText(row)),
+  ];
 }
 
 const actions = (data, standing) =>

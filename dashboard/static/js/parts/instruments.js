@@ -3,16 +3,23 @@ import { h } from "../core/dom.js";
 import { ago, count, links } from "../core/words.js";
 import { card, chip, empty } from "./widgets.js";
 
-const TROUBLES = { silent: "Silent", stalled: "Not being scored", unheard: "Gateway not reporting" };
+const TROUBLES = {
+  silent: "Silent",
+  stalled: "Not being scored",
+  unheard: "Gateway not reporting",
+};
 const REFRESH_MS = 15_000; // The server's own round of checks sends no event.
 
 /** Give the view of the instruments' card. It lists dishes in trouble, or with `everyDish` all. */
 export function instrumentsCard(page, everyDish) {
   let instruments = null;
   const load = async () => (instruments = await get("instruments"));
-  const timer = setInterval(page.keepLoaded(load, "instruments", "alerts"), REFRESH_MS);
-  page.onLeave(() => clearInterval(timer));
-  const list = () => h("ul.rows", instruments.map((entry) => instrumentRow(entry, everyDish)));
+  page.every(REFRESH_MS, page.keepLoaded(load, "instruments", "alerts"));
+  const list = () =>
+    h(
+      "ul.rows",
+      instruments.map((entry) => instrumentRow(entry, everyDish)),
+    );
   return () =>
     card(
       "Instruments",
@@ -24,7 +31,11 @@ export function instrumentsCard(page, everyDish) {
 function instrumentRow({ instrument, dishes }, everyDish) {
   const troubled = dishes.filter((dish) => dish.state !== "live");
   const states = [...new Set(troubled.map((dish) => dish.state))];
-  const newest = dishes.map((dish) => dish.last_frame_at).filter(Boolean).sort().at(-1);
+  const newest = dishes
+    .map((dish) => dish.last_frame_at)
+    .filter(Boolean)
+    .sort()
+    .at(-1);
   const gateways = [...new Set(dishes.map((dish) => dish.gateway).filter(Boolean))];
   return h(
     "li.instrument",

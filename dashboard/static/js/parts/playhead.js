@@ -1,7 +1,7 @@
 // A place in time that the user moves, or that follows the newest frame.
 
 import { h } from "../core/dom.js";
-import { hoursText } from "../core/words.js";
+import { hoursText, isOverdue } from "../core/words.js";
 import { indexAt } from "./cycle-data.js";
 import { picturesPending } from "./picture.js";
 import { button } from "./widgets.js";
@@ -45,11 +45,11 @@ export class Playhead {
 
   seek = (hours) => this.#scrub(indexAt(this.#stops, hours));
 
-  view(assumed, finished) {
+  view(summary) {
     const last = this.#stops.length - 1;
     const disabled = last < 1;
-    const hours = hoursText(this.stop?.hours, assumed);
-    const newest = finished ? "Last frame" : "Live";
+    const hours = hoursText(this.stop?.hours, summary.hours_assumed);
+    const newest = summary.finished || isOverdue(summary) ? "Latest" : "Live";
     const step = (label, sign, by) =>
       button(sign, () => this.#scrub(this.index + by), { "aria-label": label, disabled });
     return h(

@@ -1,7 +1,16 @@
 // What a ranking says about one embryo, in words.
 
 import { h } from "../core/dom.js";
-import { FATES, STATUSES, capital, count, hoursText, isOverdue } from "../core/words.js";
+import {
+  FATES,
+  STATUSES,
+  byWell,
+  capital,
+  count,
+  hoursText,
+  isOverdue,
+  ordinal,
+} from "../core/words.js";
 import { chip, score } from "./widgets.js";
 
 export const isApart = ({ marks }) => marks.pgt === "aneuploid" || marks.abnormally_fertilised;
@@ -9,26 +18,21 @@ export const isApart = ({ marks }) => marks.pgt === "aneuploid" || marks.abnorma
 export const showsRanks = ({ ranking, summary }) => !ranking.too_early && !summary.hidden;
 
 const GROUPS = [
-  ["Set apart, never ranked", isApart],
+  ["Set apart", isApart],
   ["Fate decided", (standing) => standing.marks.fate],
-  ["Unidentified: say which embryo each well holds", (standing) => standing.unidentified],
-  ["Empty wells", (standing) => standing.status === "empty" && !standing.rank],
+  ["Unidentified", (standing) => standing.unidentified],
+  ["Empty", (standing) => standing.status === "empty" && !standing.rank],
+  ["No recent score", (standing, detail) => showsRanks(detail) && !standing.rank],
 ];
 
-/** Give `[title, standings]` for each group that has any, the embryos in the running first. */
-export function groups(detail) {
-  const ranked = showsRanks(detail);
-  const first = ranked ? "Ranked" : "In culture, by well";
-  const titleOf = (standing) =>
-    GROUPS.find(([, holds]) => holds(standing))?.[0] ??
-    (ranked && !standing.rank ? "Not ranked: no recent score" : first);
-  const byWell = (one, other) => one.dish_id.localeCompare(other.dish_id) || one.well - other.well;
+/** Give each standing with its `group`: first those in the running, which have none. */
+export function grouped(detail) {
+  const { embryos } = detail.ranking;
   // Before it is time to rank, the order itself would be a ranking.
-  const embryos = ranked ? detail.ranking.embryos : detail.ranking.embryos.toSorted(byWell);
-  const found = Map.groupBy(embryos, titleOf);
-  return [first, "Not ranked: no recent score", ...GROUPS.map(([title]) => title)]
-    .filter((title) => found.has(title))
-    .map((title) => [title, found.get(title)]);
+  return (showsRanks(detail) ? embryos : embryos.toSorted(byWell))
+    .map((standing) => [standing, GROUPS.findIndex(([, holds]) => holds(standing, detail))])
+    .sort(([, one], [, other]) => one - other)
+    .map(([standing, index]) => ({ standing, group: GROUPS[index]?.[0] }));
 }
 
 /** A score that was held on purpose, by a fate or a biopsy, does not age. */
@@ -42,7 +46,7 @@ export function rankBadge(standing, detail) {
   const tied = detail.ranking.embryos.filter((other) => other.tier === standing.tier).length - 1;
   const title = tied ? `Cannot be told apart from ${count(tied, "other")}` : null;
   const classes = [standing.tier === 1 && "first", isStale(standing, detail.summary) && "stale"];
-  return h("span.rank", { class: classes, title }, `${tied ? "Tied" : "Rank"} ${standing.tier}`);
+  return h("span.rank", { class: classes, title }, tied > 0 && "Tied ", ordinal(standing.tier));
 }
 
 export const statusText = ({ status, reason }) =>
@@ -69,7 +73,9 @@ export function markChips(standing, { notes, own_choice }) {
     marks.fate && chip(fate.filter(Boolean).join(": "), "accent"),
     note.births != null && chip(count(note.births, "birth")),
     marks.abnormally_fertilised && chip("⚠ Abnormally fertilised", "danger"),
-    marks.pgt === "aneuploid" ? chip("⚠ Aneuploid", "danger") : marks.pgt && chip(`PGT: ${marks.pgt}`),
+    marks.pgt === "aneuploid"
+      ? chip("⚠ Aneuploid", "danger")
+      : marks.pgt && chip(`PGT: ${marks.pgt}`),
     marks.biopsied && !marks.pgt && chip("Biopsied, PGT awaited"),
     embryo_id !== `${dish_id}-${well}` && chip(`Moved from well ${embryo_id.split("-").at(-1)}`),
     note.override_reason && chip("Override noted"),

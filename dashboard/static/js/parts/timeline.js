@@ -1,6 +1,6 @@
 // A cycle's changes of order and its alerts, in one list.
 
-import { get } from "../core/api.js";
+import { LARGEST_PAGE, get } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { embryoName, hoursText, momentText } from "../core/words.js";
 import { alertRow, alertText, alertTitle, isOpen } from "./alerts.js";
@@ -8,7 +8,7 @@ import { button, card, empty } from "./widgets.js";
 
 const FIRST_SHOWN = 8;
 const MORE_SHOWN = 30;
-const LARGEST_PAGE = 500;
+const EARLIEST_RANKING_HOURS = 48;
 
 export function timeline(page, data, seek) {
   let shown = FIRST_SHOWN;
@@ -30,6 +30,10 @@ export function timeline(page, data, seek) {
   const refreshAlerts = page.keepLoaded(async () => {
     alerts = (await get("alerts", { ...query, state: "all", limit: LARGEST_PAGE })).items;
   }, "alerts");
+
+  const order = ({ ranking }) => ranking.embryos.map((s) => s.rank && s.embryo_id);
+  data.whenChanged(order, refresh);
+  data.whenChanged(({ summary }) => summary.dish_ids, refreshAlerts);
 
   const showMore = () => {
     shown += MORE_SHOWN;
@@ -74,7 +78,7 @@ export function timeline(page, data, seek) {
     return open.length > 0 && h("ul.open-alerts", open);
   }
 
-  return { view, openAlerts, refresh, refreshAlerts };
+  return { view, openAlerts };
 }
 
 function changeText({ embryos, cause, hours }, before, detail) {
@@ -88,12 +92,15 @@ function changeText({ embryos, cause, hours }, before, detail) {
     .filter((embryoId, place) => place < stayed.indexOf(embryoId));
   const told = (ids, what) => ids.length > 0 && `${ids.map(name).join(", ")} ${what}. `;
   return [
-    before ? [told(rose, "moved up"), told(left, "left"), told(joined, "joined")] : "First order.",
+    before
+      ? [told(rose, "moved up"), told(left, "left the ranking"), told(joined, "joined")]
+      : "First order.",
     h(
       "p.note",
-      embryos.length > 0 && `Wells by score: ${embryos.map(name).join(", ").replaceAll("Well ", "")}`,
+      embryos.length > 0 &&
+        `Wells by score: ${embryos.map(name).join(", ").replaceAll("Well ", "")}`,
       cause === "correction" && " · after an action or correction",
-      hours < 48 && " · too early to rank",
+      hours < EARLIEST_RANKING_HOURS && " · too early to rank",
     ),
   ];
 }

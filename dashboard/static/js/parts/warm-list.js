@@ -7,13 +7,17 @@ import { attempt } from "./toasts.js";
 import { button, card, score } from "./widgets.js";
 
 /** The patient's frozen embryos from all cycles. */
-export function warmList(page, cycleId) {
+export function warmList(page, data) {
   let frozen = [];
   const refresh = page.keepLoaded(async () => {
-    frozen = await get("cycle/to-warm", { cycle_id: cycleId });
+    frozen = await get("cycle/to-warm", { cycle_id: data.id });
   });
+  data.whenChanged(
+    ({ ranking }) => ranking.embryos.filter((s) => s.marks.fate === "freeze"),
+    refresh,
+  );
   page.on("cycle", ({ cycle_id }) => {
-    if (cycle_id === cycleId || frozen.some((entry) => entry.cycle_id === cycle_id)) refresh();
+    if (cycle_id !== data.id && frozen.some((entry) => entry.cycle_id === cycle_id)) refresh();
   });
   return () =>
     frozen.length > 0 &&

@@ -21,15 +21,33 @@ export const banner = (tone, text, ...controls) =>
   h(".banner", { class: tone }, h("span", text), controls);
 
 export const facts = (pairs) =>
-  h("dl.facts", pairs.filter(Boolean).map(([name, value]) => h("", h("dt", name), h("dd", value))));
+  h(
+    "dl.facts",
+    pairs.filter(Boolean).map(([name, value]) => h("", h("dt", name), h("dd", value))),
+  );
 
 export const table = (headings, rows) =>
   h(
     ".scroll",
     h(
       "table",
-      h("thead", h("tr", headings.map((heading) => h("th", heading)))),
-      h("tbody", rows.map(([key, ...cells]) => h("tr", { key }, cells.map((c) => h("td", c))))),
+      h(
+        "thead",
+        h(
+          "tr",
+          headings.map((heading) => h("th", heading)),
+        ),
+      ),
+      h(
+        "tbody",
+        rows.map(([key, ...cells]) =>
+          h(
+            "tr",
+            { key },
+            cells.map((c) => h("td", c)),
+          ),
+        ),
+      ),
     ),
   );
 
@@ -54,11 +72,15 @@ export function pagedList(page, path, size, query, ...eventNames) {
     items: null,
     total: 0,
     restart: () => turnTo(0),
-    refresh: page.keepLoaded(async () => {
-      Object.assign(list, await get(path, { ...query(), offset, limit: size }));
-      if (offset && offset >= list.total) turnTo(offset - size);
-    }, ...eventNames),
-    view: (nothing, show) => list.items && (list.total ? [show(list.items), pager()] : empty(nothing)),
+    refresh: page.keepLoaded(
+      async () => {
+        Object.assign(list, await get(path, { ...query(), offset, limit: size }));
+        if (offset && offset >= list.total) turnTo(offset - size);
+      },
+      ...eventNames,
+    ),
+    view: (nothing, show) =>
+      list.items && (list.total ? [show(list.items), pager()] : empty(nothing)),
   };
   const pager = () =>
     list.total > size &&
