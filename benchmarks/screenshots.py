@@ -22,7 +22,7 @@ def shoot(page: Page, path: Path, ready: str) -> None:
     print(path)
 
 
-def take_all(address: str, hours: float, folder: Path) -> None:
+def take_all(address: str, cycle: str, hours: float, folder: Path) -> None:
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(
             executable_path=shutil.which("chromium"), args=["--disable-background-networking"]
@@ -31,9 +31,10 @@ def take_all(address: str, hours: float, folder: Path) -> None:
         tablet = browser.new_page(viewport=TABLET, color_scheme="dark", has_touch=True)
         page.set_default_timeout(PATIENCE_MS)
         page.goto(address)
-        while float(page.locator(".cycle-row").first.get_attribute("data-hours") or 0) < hours:
+        row = page.locator(f'[data-cycle="{cycle}"]')
+        while float(row.get_attribute("data-hours") or 0) < hours:
             page.wait_for_timeout(500)
-        page.locator(".cycle-row").first.click()
+        row.click()
         shoot(page, folder / "cycle.jpg", ".plot .scatterlayer")
         tablet.goto(page.url)
         shoot(tablet, folder / "cycle-tablet.jpg", ".tile img")
@@ -46,14 +47,15 @@ def take_all(address: str, hours: float, folder: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, default=Path(__file__).parents[1] / "docs" / "images")
-    parser.add_argument("--hours", type=float, default=112, help="of the oldest cycle")
+    parser.add_argument("--cycle", default="C7-0003")
+    parser.add_argument("--hours", type=float, default=112, help="of culture to wait for")
     parser.add_argument("--seconds", default="300", help="as for the demo")
     args = parser.parse_args()
     command = "-m", "embryostream", "demo", "--no-browser", "--port", "0", "--seconds", args.seconds
     with subprocess.Popen([sys.executable, *command], stdout=subprocess.PIPE, text=True) as demo:
         assert demo.stdout
         try:
-            take_all(demo.stdout.readline().strip(), args.hours, args.out)
+            take_all(demo.stdout.readline().strip(), args.cycle, args.hours, args.out)
         finally:
             demo.terminate()
 

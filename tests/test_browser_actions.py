@@ -205,3 +205,51 @@ def test_an_admin_retries_a_refused_input_and_adds_a_user(visitors, board):
     page.get_by_role("dialog").get_by_label("Password").fill(PASSWORD)
     save(page, board)
     expect(page.locator("#users")).to_contain_text("second-viewer")
+
+
+def test_a_refilled_well_is_ranked_once_someone_says_which_embryo_it_holds(visitors, board):
+    image(board, [52, 53, 54], "EMPTY", 0.46, 0.12)
+    image(board, [55, 56], 0.8, 0.46, 0.12)
+    page = visitors.open("embryologist", CYCLE)
+    expect(tile(page, ONE)).to_contain_text("Unidentified")
+    more_actions(page, ONE, "Say which embryo this well holds")
+    expect(page.get_by_label("From run")).to_have_value("55")
+    page.get_by_role("combobox").select_option(ONE)
+    save(page, board)
+    expect_wells(page, 1, 2, 3)
+
+    more_actions(page, ONE, "Record fertilisation")
+    page.get_by_label("Abnormal").check()
+    save(page, board)
+    expect_wells(page, 2, 3, 1)
+    more_actions(page, THREE, "Note an override")
+    page.get_by_role("textbox").fill("more even cells")
+    save(page, board)
+    expect(tile(page, THREE)).to_contain_text("Override noted")
+    press(page, "Finish dish")
+    save(page, board, "Finish dish")
+    expect(page.get_by_role("button", name="Reopen dish")).to_be_visible()
+
+
+def test_a_user_sets_their_theme_a_token_and_a_new_password(visitors, board):
+    visitors.expected.append("401")
+    page = visitors.open("viewer")
+    press(page, "viewer ▾")
+    press(page, "Dark")
+    press(page, "API tokens")
+    page.get_by_label("Label of a new token").fill("records system")
+    press(page, "Make token")
+    bearer = {"Authorization": f"Bearer {page.locator('.secret').inner_text()}"}
+    assert board.client().get("/api/status", headers=bearer).status_code == 200
+    press(page, "Revoke")
+    expect(page.get_by_text("records system")).to_have_count(0)
+    press(page, "Close")
+
+    press(page, "viewer ▾")
+    press(page, "Change password")
+    page.get_by_label("Old password").fill(PASSWORD)
+    page.get_by_label("New password").fill(PASSWORD.upper())
+    press(page, "Save")
+    expect(page.get_by_role("button", name="Log in")).to_be_visible()
+    expect(page.locator("html")).to_have_css("color-scheme", "dark")
+    assert board.screens.accounts.verify("viewer", PASSWORD.upper())

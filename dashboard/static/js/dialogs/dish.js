@@ -10,7 +10,7 @@ export const RECORD_FIELDS = [
   { name: "oocytes", label: "Oocytes", type: "number" },
   { name: "bmi", label: "BMI", type: "number" },
   { name: "amh", label: "AMH (ng/mL)", type: "number" },
-  { name: "cycle_id", label: "Cycle (another name moves the dish)", type: "text", rare: true },
+  { name: "cycle_id", label: "Cycle (a change moves the dish)", type: "text", rare: true },
   {
     name: "first_frame_at",
     label: "First frame, if frames carry no times",

@@ -3,7 +3,7 @@
 import { h } from "../core/dom.js";
 import { capital, embryoName } from "../core/words.js";
 import { button } from "../parts/widgets.js";
-import { aboutEmbryo } from "./fate.js";
+import { heading } from "./fate.js";
 import {
   actionDialog,
   field,
@@ -21,13 +21,16 @@ const WELL = { type: "number", min: 0, max: 99, required: true };
 /** Offer what can be done. Each form is about the ranking that is on screen as it opens. */
 export function chooseAction(data, standing) {
   const { marks } = standing;
-  const about = aboutEmbryo(data.detail, standing);
   const form = (title, build) =>
     button(title, () => {
       dialog.close();
       const { body, ...rest } = build(data.detail, standing, data);
       const bodyOf = (values) => ({ embryo_id: standing.embryo_id, ...body(values) });
-      actionDialog(data.detail.ranking, { title, about, body: bodyOf, ...rest });
+      actionDialog(data.detail.ranking, {
+        ...heading(title, data.detail, standing),
+        body: bodyOf,
+        ...rest,
+      });
     });
   const buttons = [
     marks.fate === "transfer" && form("Enter outcome", outcome),
@@ -38,7 +41,10 @@ export function chooseAction(data, standing) {
     form("Move to another well", move),
     form("Say which embryo this well holds", identify),
   ];
-  const dialog = openDialog({ title: "Actions", about, fields: () => h(".action-list", buttons) });
+  const dialog = openDialog({
+    ...heading("Actions", data.detail, standing),
+    fields: () => h(".action-list", buttons),
+  });
 }
 
 const biopsy = ({ ranking }) => ({

@@ -7,8 +7,11 @@ import { actionDialog, field, radios, reasonField, select, wallClock } from "./f
 const DISCARD_REASONS = ["arrested", "abnormal", "poor quality", "other"];
 const UNDO = "undo";
 
-export const aboutEmbryo = (detail, standing) =>
-  `${embryoName(standing.embryo_id, detail)} · ${detail.ranking.cycle_id} · ${standing.embryo_id}`;
+/** Tiles move as ranks change, so a dialog says in large type which embryo it is about. */
+export const heading = (action, detail, { embryo_id }) => ({
+  title: `${embryoName(embryo_id, detail)}: ${action[0].toLowerCase()}${action.slice(1)}`,
+  about: `${detail.ranking.cycle_id} · ${embryo_id}`,
+});
 
 export function setFate(detail, standing, proposed = standing.marks.fate) {
   const { embryo_id, marks } = standing;
@@ -20,8 +23,7 @@ export function setFate(detail, standing, proposed = standing.marks.fate) {
   const date = { type: "date", required: true, value: note.transferred_on ?? today };
 
   actionDialog(detail.ranking, {
-    title: "Set fate",
-    about: aboutEmbryo(detail, standing),
+    ...heading("Set fate", detail, standing),
     values: { fate: proposed },
     fields: ({ fate }) => [
       isOverdue(detail.summary) && h("p.caution", "⚠ This cycle's scores are stale."),

@@ -99,7 +99,7 @@ export function cyclePage(page) {
           "section.stage",
           { "aria-label": "Embryos" },
           h("p.caption", { id: "caption" }, caption(detail, playhead)),
-          embryoGrid(data, playhead.position, choice.pickButton),
+          embryoGrid(data, playhead.past, choice.pickButton),
           playhead.view(summary),
         ),
         h(".stack", !summary.hidden && curvesCard(), toWarm(), recordCard(detail)),
@@ -151,7 +151,7 @@ function cycleHead({ ranking, summary }) {
 function caption({ ranking, summary }, playhead) {
   const name = scoreName(ranking.basis);
   if (!playhead.live) {
-    const title = `Looking back at ${hoursText(playhead.position, ranking.hours_assumed)}. `;
+    const title = `Looking back at ${hoursText(playhead.past, ranking.hours_assumed)}. `;
     return [h("strong", title), "Tiles keep their present places, so this is no ranking."];
   }
   if (summary.hidden) return h("strong", "In order of well.");

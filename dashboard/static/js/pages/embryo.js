@@ -163,7 +163,7 @@ export function embryoPage(page) {
         ),
         h(
           ".buttons",
-          siblings(detail, id, playhead.position),
+          siblings(detail, id, playhead.past),
           may("embryologist") && [
             button("Set fate", () => setFate(detail, standing), { class: "primary" }),
             button("More actions", () => chooseAction(data, standing)),

@@ -3,6 +3,7 @@ import { h } from "../core/dom.js";
 import { live } from "../core/live.js";
 import {
   ago,
+  byWell,
   count,
   dayOf,
   hoursText,
@@ -17,6 +18,7 @@ import { showBases } from "../parts/shell.js";
 import { card, chip, empty, pagedList, score } from "../parts/widgets.js";
 
 const MOST_PICTURED = 3;
+const MOST_NAMED = 4;
 const REFRESH_MS = 300_000; // A dish that passes 168 h in silence finishes with no event.
 const byName = new Intl.Collator("en", { numeric: true }).compare;
 
@@ -167,15 +169,17 @@ function cycleRow(summary) {
 }
 
 function leader(summary, stale) {
-  const { leaders, dish_ids } = summary;
+  const { dish_ids } = summary;
+  const leaders = summary.leaders.toSorted(byWell);
   if (summary.hidden) return h("span.muted", "Scores hidden until you choose");
   if (summary.too_early) return h("span.muted", "Too early to rank");
   if (!leaders.length) return h("span.muted", "No embryo is ranked");
   const names = leaders.map((entry) => wellName(entry, dish_ids));
   const tie = leaders.length > 1;
-  const title = tie
-    ? `Tied: wells ${names.join(", ").replaceAll("Well ", "")}`
-    : `${names[0]} leads`;
+  const wells = names.join(", ").replaceAll("Well ", "");
+  const tied =
+    names.length > MOST_NAMED ? `${names.length} tied for first` : `Tied: wells ${wells}`;
+  const title = tie ? tied : `${names[0]} leads`;
   const pictured = leaders.slice(0, MOST_PICTURED);
   return [
     h(
@@ -185,7 +189,7 @@ function leader(summary, stale) {
     h(
       "",
       h("strong", title),
-      score(leaders[0], stale),
+      score(summary.leaders[0], stale),
       h("p.note", tie && "highest ", scoreName(summary.basis)),
     ),
   ];

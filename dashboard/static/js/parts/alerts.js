@@ -1,7 +1,7 @@
 import { actionSender, get, may } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { listen } from "../core/live.js";
-import { ago, hoursText, links, momentText, scoreName, wellName } from "../core/words.js";
+import { ago, count, hoursText, links, momentText, scoreName, wellName } from "../core/words.js";
 import { attempt, toast } from "./toasts.js";
 import { button, chip } from "./widgets.js";
 
@@ -28,11 +28,12 @@ export function alertText({ alert: { finding, basis }, places }) {
     .slice(0, MOST_NAMED)
     .map(
       ({ embryo_id, overtook, margin }) =>
-        `${name(embryo_id)} overtook ${name(overtook).replace("W", "w")} by ` +
-        `${hoursText(finding.hours)} and led by ${margin.toFixed(3)} in ${scoreName(basis)}.`,
+        `${name(embryo_id)} overtook ${name(overtook).replace("W", "w")} ` +
+        `by ${margin.toFixed(3)} in ${scoreName(basis)}.`,
     );
   const untold = overtakings.length - told.length;
-  return told.join(" ") + (untold ? ` More pairs swapped: ${untold}.` : "");
+  if (untold) told.push(`${count(untold, "more pair")} swapped.`);
+  return `${told.join(" ")} Ahead since ${hoursText(finding.hours)} at the latest.`;
 }
 
 export const isOpen = (entry) => !entry.alert.resolved_at && !entry.acknowledged_by;

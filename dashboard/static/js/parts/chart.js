@@ -63,7 +63,7 @@ export class ScoreChart {
       const { left, width } = event.currentTarget.getBoundingClientRect();
       if (event.buttons === 1) playhead.seek(((event.clientX - left) / width) * this.#lastHour);
     };
-    const share = playhead && Math.max(0, Math.min(1, playhead.position / this.#lastHour));
+    const share = playhead && Math.max(0, Math.min(1, playhead.past / this.#lastHour));
     return h(
       ".chart",
       { role: "img", "aria-label": "Scores against hours after insemination" },
@@ -99,14 +99,14 @@ export class ScoreChart {
     const curves = ranking.embryos.map((standing) => ({
       rows: this.#data.history(standing.embryo_id).filter((row) => row.hours != null),
       line: lineOf(standing.embryo_id, ranking),
-      label: wellName(standing, summary.dish_ids).replace(/^Well (\d+) of .*?(.{1,4})$/su, "$1·$2"),
+      label: shortened(wellName(standing, summary.dish_ids)),
       stressed: this.#stressed.includes(standing.embryo_id),
     }));
     this.#lastHour = Math.max(12, ...curves.map(({ rows }) => rows.at(-1)?.hours ?? 0));
     const front = curves.filter((curve) => curve.stressed);
     const traces = [
       ...curves.filter((curve) => !curve.stressed).map(lineTrace),
-      ...front.map(bandTrace),
+      ...front.map((curve) => bandTrace(curve, Math.min(0.2, 0.45 / front.length))),
       ...front.map(lineTrace),
     ];
     await Plotly.react(this.#plot, traces, this.#layout(curves, ranking), { staticPlot: true });
@@ -138,10 +138,14 @@ export class ScoreChart {
       annotations: endLabels(
         curves.filter((curve) => curve.stressed),
         labelGap,
+        top,
       ),
     };
   }
 }
+
+/** "Well 3 of S01234" becomes "3·1234", to fit the margin. */
+const shortened = (name) => name.replace(/^Well (\d+) of .*?(.{1,4})$/su, "$1·$2");
 
 function lineTrace({ rows, line, stressed }) {
   return {
@@ -154,7 +158,7 @@ function lineTrace({ rows, line, stressed }) {
 }
 
 /** One closed shape for each unbroken stretch, so that no band bridges frames without a score. */
-function bandTrace({ rows, line }) {
+function bandTrace({ rows, line }, opacity) {
   const stretches = [[]];
   for (const row of rows) {
     if (isScored(row)) stretches.at(-1).push(row);
@@ -167,24 +171,30 @@ function bandTrace({ rows, line }) {
       null,
     ]);
   const shape = { x: outline("hours", "hours"), y: outline("high", "low") };
-  return { ...shape, mode: "none", fill: "toself", fillcolor: `${line.color}30` };
+  return { ...shape, mode: "none", fill: "toself", fillcolor: line.color, opacity };
 }
 
-function endLabels(curves, gap) {
-  let floor = -Infinity;
-  return curves
+/** Each label stands by its line's end, pushed aside only as far as its neighbours need. */
+function endLabels(curves, gap, top) {
+  const ends = curves
     .map((curve) => ({ ...curve, end: curve.rows.findLast(isScored) }))
     .filter(({ end }) => end)
-    .sort((one, other) => one.end.viability - other.end.viability)
-    .map(({ label, line, end }) => ({
+    .sort((one, other) => one.end.viability - other.end.viability);
+  let floor = -Infinity;
+  return ends.map(({ label, line, end }, below) => {
+    const ceiling = top - (ends.length - 1 - below) * gap;
+    floor = Math.min(ceiling, Math.max(end.viability, floor + gap));
+    return {
       // Plotly reads tags in text, and a dish's name is anyone's.
       text: label.replaceAll("&", "&amp;").replaceAll("<", "&lt;"),
       x: end.hours,
-      y: (floor = Math.max(end.viability, floor + gap)),
+      y: floor,
       xanchor: "left",
+      xshift: 3,
       showarrow: false,
       font: { color: line.color, weight: 600 },
-    }));
+    };
+  });
 }
 
 /** The curves to stress until the user picks others. Before 48 h, that is all of them. */

@@ -1,6 +1,6 @@
 import { get } from "../core/api.js";
 import { h } from "../core/dom.js";
-import { ago, count, links } from "../core/words.js";
+import { ago, links } from "../core/words.js";
 import { card, chip, empty } from "./widgets.js";
 
 const TROUBLES = {
@@ -50,7 +50,7 @@ function instrumentRow({ instrument, dishes }, everyDish) {
       "p.muted",
       `${dishes.length} ${dishes.length === 1 ? "dish" : "dishes"}`,
       newest && ` · last frame ${ago(newest)}`,
-      everyDish && gateways.length > 0 && ` · ${count(gateways.length, "gateway")}: ${gateways}`,
+      everyDish && gateways.length > 0 && ` · gateway ${gateways.join(", ")}`,
     ),
     (everyDish ? dishes : troubled).map(dishLine),
   );
@@ -61,6 +61,10 @@ function dishLine({ dish_id, cycle_id, last_frame_at, state }) {
     "p.line.small",
     { key: dish_id },
     cycle_id ? h("a", { href: links.cycle(cycle_id) }, dish_id) : dish_id,
-    h("span.muted", last_frame_at ? ago(last_frame_at) : "no frame", " ", TROUBLES[state]),
+    h(
+      "span.muted",
+      last_frame_at ? ago(last_frame_at) : "no frame",
+      TROUBLES[state] && ` · ${TROUBLES[state]}`,
+    ),
   );
 }

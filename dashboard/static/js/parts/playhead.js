@@ -39,6 +39,11 @@ export class Playhead {
     return this.#stops[this.index];
   }
 
+  /** The `at` of its stop; null while live. */
+  get past() {
+    return this.live ? null : (this.stop?.at ?? this.position);
+  }
+
   get stride() {
     return Math.ceil(this.#stops.length / MOST_TICKS);
   }

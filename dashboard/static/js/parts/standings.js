@@ -27,12 +27,12 @@ const GROUPS = [
 
 /** Give each standing with its `group`: first those in the running, which have none. */
 export function grouped(detail) {
-  const { embryos } = detail.ranking;
-  // Before it is time to rank, the order itself would be a ranking.
-  return (showsRanks(detail) ? embryos : embryos.toSorted(byWell))
-    .map((standing) => [standing, GROUPS.findIndex(([, holds]) => holds(standing, detail))])
-    .sort(([, one], [, other]) => one - other)
-    .map(([standing, index]) => ({ standing, group: GROUPS[index]?.[0] }));
+  // Ties go by well: their order would mean nothing, and would change under a finger.
+  const tier = (standing) => (showsRanks(detail) && standing.tier) || 0;
+  const group = (standing) => GROUPS.findIndex(([, holds]) => holds(standing, detail));
+  return detail.ranking.embryos
+    .toSorted((a, b) => group(a) - group(b) || tier(a) - tier(b) || byWell(a, b))
+    .map((standing) => ({ standing, group: GROUPS[group(standing)]?.[0] }));
 }
 
 /** A score that was held on purpose, by a fate or a biopsy, does not age. */
@@ -67,10 +67,11 @@ export function standingScore(standing, { ranking, summary }) {
 export function markChips(standing, { notes, own_choice }) {
   const { marks, embryo_id, dish_id, well } = standing;
   const note = notes?.[embryo_id] ?? {};
+  const fateDetail = note.transferred_on ?? note.discard_reason;
   const chosen = own_choice?.indexOf(embryo_id) ?? -1;
-  const fate = [FATES[marks.fate], note.transferred_on ?? note.discard_reason];
   return [
-    marks.fate && chip(fate.filter(Boolean).join(": "), "accent"),
+    marks.fate && chip(FATES[marks.fate], "accent"),
+    marks.fate && fateDetail && chip(fateDetail),
     note.births != null && chip(count(note.births, "birth")),
     marks.abnormally_fertilised && chip("⚠ Abnormally fertilised", "danger"),
     marks.pgt === "aneuploid"

@@ -75,7 +75,7 @@ export function timeline(page, data, seek) {
 
   function openAlerts() {
     const open = alerts.filter(isOpen).map((item) => alertRow(item, data.detail.ranking));
-    return open.length > 0 && h("ul.open-alerts", open);
+    return open.length > 0 && h("ul.open-alerts.brief", open);
   }
 
   return { view, openAlerts };

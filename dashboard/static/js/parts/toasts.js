@@ -1,6 +1,6 @@
 import { h, render } from "../core/dom.js";
 
-const SHOWN_MS = { done: 4000, warning: 15_000 };
+const SHOWN_MS = { done: 4000, warning: 10_000 };
 const MOST_SHOWN = 3;
 let shown = [];
 
