@@ -161,5 +161,6 @@ function caption({ ranking, summary }, playhead) {
       `${capital(name)}s, in order of well. ${SPREAD_NOTE}`,
     ];
   }
-  return [h("strong", summary.ranked ? `Ranked by ${name}. ` : `Last ${name}s. `), SPREAD_NOTE];
+  if (summary.ranked) return [h("strong", `Ranked by ${name}. `), SPREAD_NOTE];
+  return [h("strong", "No embryo is ranked. "), `Any number is its last ${name}. ${SPREAD_NOTE}`];
 }

@@ -150,7 +150,7 @@ function cycleRow(summary) {
       ".who",
       h("strong", cycle_id),
       h("p", hoursText(hours, summary.hours_assumed), " · ", count(summary.embryos, "embryo")),
-      h("p.note", summary.dish_ids.join(", ")),
+      h("p.note", summary.dish_ids.filter((dish) => dish !== cycle_id).join(", ")),
     ),
     h(".leader", leader(summary, stale)),
     h(

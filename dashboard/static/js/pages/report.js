@@ -75,7 +75,7 @@ function heading({ ranking, summary }) {
     h(
       "",
       h("h2", `Cycle ${ranking.cycle_id}`),
-      h("p", `Embryos at ${hoursText(ranking.hours, ranking.hours_assumed)} after insemination`),
+      h("p", `After insemination: ${hoursText(ranking.hours, ranking.hours_assumed)}`),
     ),
     h(
       ".issued",

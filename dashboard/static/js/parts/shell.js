@@ -83,7 +83,7 @@ function accountMenu() {
   return h(
     ".menu",
     { id: "account", popover: "auto" },
-    h("p.muted", `${session.user.name}, ${session.user.role}`),
+    h("p.muted", `Role: ${session.user.role}`),
     h(".segments", { role: "group", "aria-label": "Theme" }, Object.keys(THEMES).map(themeButton)),
     may("embryologist") && item(blindLabel, toggleBlind, { disabled: session.blind_for_all }),
     !session.demo && [item("Change password", changePassword), item("API tokens", manageTokens)],
