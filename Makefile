@@ -32,6 +32,6 @@ bench: install
 starter: install
 	rm -rf build/starter
 	$(BIN)/embryostream simulate build/starter/export --cycles 640 --seed 1 --interval 6h --warmed 1
-	$(BIN)/embryostream train build/starter/export/frames --out build/starter/bundle \
+	$(BIN)/embryostream train build/starter/export/frames --out build/starter/bundle --epochs 13 \
 		--records build/starter/export/records.csv --outcomes build/starter/export/outcomes.csv
 	cp build/starter/bundle/* inference/starter/

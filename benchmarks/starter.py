@@ -55,31 +55,38 @@ def replay(scores, rankings, rule):
     return [alert for alert in only(Alert, lab.published) if not alert.resolved_at]
 
 
-def changes_that_matter(rankings, chance):
-    """Give the new leader, and from when to when it led."""
+def changes_that_matter(rankings, chance, from_lasting_leader):
+    """Give the new leader, and from when to when it led.
+
+    With `from_lasting_leader`, an embryo that led only briefly after 48 h is not counted as the one
+    that was replaced, so a leader's return from a dip is no change.
+    """
     led = [(ranking.embryos[0].embryo_id, ranking.hours) for ranking in rankings if ranking.embryos]
-    spells = [(name, [hour for _, hour in own]) for name, own in groupby(led, lambda pair: pair[0])]
-    for (before, _), (leader, hours) in zip(spells, spells[1:], strict=False):  # noqa: RUF007
-        lasts = hours[0] > 48 and hours[-1] - hours[0] >= LASTING_HOURS
-        if lasts and abs(chance[leader] - chance[before]) >= REAL_DIFFERENCE:
+    before = None
+    for leader, spell in groupby(led, lambda pair: pair[0]):
+        hours = [hour for _, hour in spell]
+        lasts, late = hours[-1] - hours[0] >= LASTING_HOURS, hours[0] > 48
+        if before and lasts and late and abs(chance[leader] - chance[before]) >= REAL_DIFFERENCE:
             yield leader, hours[0], hours[-1]
+        if lasts or not (late and from_lasting_leader):
+            before = leader
 
 
 def report_alerts(cycles, chance):
-    print("\n| Rule | Alerts per cycle | Lasting changes caught |\n| --- | --- | --- |")
+    print("\n| Rule | Alerts per cycle | Caught, from a lasting leader | Caught, from any leader |")
+    print("| --- " * 4 + "|")
     replays = [(scores, list(rankings_of(scores))) for scores in cycles]
     for name, rule in (("default", OvertakingRule()), ("any change", OvertakingRule("any"))):
-        count, caught = 0, []
+        count, caught = 0, {True: [], False: []}
         for scores, rankings in replays:
             alerts = replay(scores, rankings, rule)
             count += len(alerts)
             told = [(o.embryo_id, a.raised_hours) for a in alerts for o in a.finding.overtakings]
-            for leader, start, end in changes_that_matter(rankings, chance):
-                caught.append(any(who == leader and start <= when <= end for who, when in told))
-        print(
-            f"| {name} | {count / len(cycles):.2f} "
-            f"| {sum(caught)} of {len(caught)} ({np.mean(caught):.0%}) |"
-        )
+            for lasting, found in caught.items():
+                for leader, start, end in changes_that_matter(rankings, chance, lasting):
+                    found.append(any(who == leader and start <= at <= end for who, at in told))
+        shares = [f"{sum(c)} of {len(c)} ({np.mean(c):.0%})" for c in caught.values()]
+        print(f"| {name} | {count / len(cycles):.2f} | {' | '.join(shares)} |")
 
 
 def report_scores(cycles, truth, outcomes):

@@ -19,9 +19,9 @@ from embryostream.simulator.cohort import draw_cohort
 from embryostream.simulator.incubator import LAST_HOUR, Incubator
 from embryostream.simulator.tables import write_records
 
-SEED = 7
+SEED = 479
 HEAD_STARTS = (76, 50, 26, 0)
-INTERVAL = timedelta(minutes=40)
+INTERVAL = timedelta(hours=1)
 _KEPT = {"backend", "encoder_weights", "cache_dir", "port"}
 
 

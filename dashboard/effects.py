@@ -18,7 +18,7 @@ from embryostream.schemas.changes import (
 from embryostream.schemas.errors import InputError
 from embryostream.schemas.identifiers import canonical_dish_id, embryo_name
 from embryostream.schemas.messages import Ranking, Standing
-from embryostream.schemas.records import Marks, Record
+from embryostream.schemas.records import MAX_HOURS, Marks, Record
 from embryostream.storage.archive import Archive
 
 
@@ -78,7 +78,9 @@ class CycleEffects:
         embryo = self._embryo(embryo_id)
         before = self._marks.of(embryo_id)
         if hours is None:
-            hours = self._ranking.hours or 0
+            hours = MAX_HOURS if self._ranking.hours is None else self._ranking.hours
+            if self._ranking.hours is None and values.get("biopsied"):
+                raise InputError("A biopsy holds the score from its hour. Enter the times first.")
             if before.fate and "fate" in values:
                 # Transferring a frozen embryo must not put it back into the ranks in between.
                 hours = min(hours, self._marks.unranked_from(embryo_id))

@@ -14,10 +14,10 @@ from pydantic import ValidationError
 from torch import Tensor, nn
 
 from embryostream.inference.encoder import ENCODER
-from embryostream.inference.manifest import Architecture, Calibration, Manifest
+from embryostream.inference.manifest import Architecture, Manifest
 from embryostream.inference.preprocess import PREPROCESSING
 from embryostream.inference.tokens import Question, Tokens, tokenise
-from embryostream.inference.transformer import ViabilityTransformer, between_knots
+from embryostream.inference.transformer import ViabilityTransformer, between_knots, birth_logit
 from embryostream.schemas.errors import InputError
 
 STARTER = Path(__file__).with_name("starter")
@@ -70,7 +70,7 @@ class Ensemble(nn.Module):
         for start in range(0, len(parts), EMBRYOS_PER_PASS):
             chunk = parts[start : start + EMBRYOS_PER_PASS]
             batch = self.scaled(tokenise([question for _, question in chunk]))
-            logits = torch.stack([model(batch) for model in members], -1)
+            logits = torch.stack([birth_logit(model(batch)) for model in members], -1)
             for (index, question), padded in zip(chunk, logits, strict=True):
                 answers[index].append(padded[: len(question.asked)])
         return [torch.cat(pieces).numpy() for pieces in answers]
@@ -85,7 +85,10 @@ class Bundle:
     def __init__(self, manifest: Manifest, ensemble: Ensemble) -> None:
         self.manifest = manifest
         self.ensemble = ensemble.eval()
-        self._slope, self._intercept = _knots(manifest.calibration)
+        self._slope, self._intercept, self._by_age = (
+            torch.tensor([getattr(member, part) for member in manifest.calibration]).float().T
+            for part in ("slope", "intercept", "age")
+        )
 
     @cached_property
     def fingerprint(self) -> str:
@@ -96,10 +99,11 @@ class Bundle:
 
     def predict(self, questions: Sequence[Question]) -> list[NDArray[np.float64]]:
         """Give viability, low and high for each asked frame of each question."""
-        answers = []
+        answers, fields = [], self.manifest.record_fields
         for question, logits in zip(questions, self.ensemble.logits(questions), strict=True):
             hours = torch.from_numpy(question.hours[question.asked]).float()
             shifted = calibrated(torch.from_numpy(logits), hours, self._slope, self._intercept)
+            shifted += torch.from_numpy(fields.age_terms(question.record)) @ self._by_age
             chances = shifted.sigmoid().double().numpy()
             if not np.isfinite(chances).all():
                 raise FloatingPointError("the model gave a score that is not a number")
@@ -150,9 +154,3 @@ class Bundle:
                 f"{folder}: the weights do not fit the manifest. Copy it again."
             ) from None
         return cls(manifest, ensemble)
-
-
-def _knots(calibration: Sequence[Calibration]) -> tuple[Tensor, Tensor]:
-    slope = torch.tensor([member.slope for member in calibration])
-    intercept = torch.tensor([member.intercept for member in calibration])
-    return slope.T, intercept.T

@@ -46,7 +46,7 @@ def culture_time(
     why = "the insemination time is missing: add inseminated_at to the record"
     if timeless.any():
         if interval is None:
-            why = "the frames carry no times: give --interval, or an interval in the record"
+            why = "the frames carry no times: the record needs an interval (or give --interval)"
         elif start is None and _loaded_days_later(dish, siblings):
             why = "the dish is younger than its cycle: add inseminated_at and first_frame_at"
         else:

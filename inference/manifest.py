@@ -9,6 +9,9 @@ from pydantic import Field
 from embryostream.schemas.messages import Basis
 from embryostream.schemas.records import MAX_HOURS, Frozen, Record
 
+_MEAN_EXCESS = 0.4
+"""Of a standard normal variable over its mean."""
+
 
 class Architecture(Frozen):
     frame_width: int = Field(ge=1, le=4096)
@@ -52,6 +55,11 @@ class RecordFields(Frozen):
             numbers += [getattr(record, name) == value for value in values]
         return np.array(numbers, np.float32)
 
+    def age_terms(self, encoded: NDArray[np.float32]) -> NDArray[np.float32]:
+        """Give a record's age and its excess over the mean. No age gives the average, 0."""
+        present, age = encoded[np.array(self.owners) == "age"] if "age" in self.numeric else (0, 0)
+        return np.array([age, max(age, 0) - _MEAN_EXCESS * present], np.float32)
+
     def used(self, record: Record) -> tuple[str, ...]:
         numeric = [name for name in self.numeric if getattr(record, name) is not None]
         known = [name for name, seen in self.categories.items() if getattr(record, name) in seen]
@@ -63,6 +71,8 @@ class Calibration(Frozen):
 
     slope: tuple[float, ...] = Field(min_length=2)
     intercept: tuple[float, ...] = Field(min_length=2)
+    age: tuple[float, float] = (0, 0)
+    """The weights of `RecordFields.age_terms`."""
 
 
 class Manifest(Frozen):

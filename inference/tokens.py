@@ -33,6 +33,7 @@ class Tokens(NamedTuple):
     history_weight: Tensor
     newest: Tensor
     newest_hours: Tensor
+    newest_weight: Tensor
     visible: Tensor
 
 
@@ -46,15 +47,17 @@ def tokenise(questions: Sequence[Question]) -> Tokens:
     columns: list[list[NDArray[np.generic]]] = []
     for vectors, hours, record, asked in questions:
         kept = history_frames(hours[: asked.max()])
-        # A token weighs as much as the time since the one before, so that gaps and coarse
-        # intervals do not change how attention divides between the video and the record.
-        span = np.diff(hours[kept], prepend=hours[:1])[: len(kept)]
-        weight = np.log(span.clip(TOKEN_HOURS, LONGEST_SPAN_HOURS) / TOKEN_HOURS)
         visible = np.searchsorted(kept, asked)
-        columns.append(
-            [record, vectors[kept], hours[kept], weight, vectors[asked], hours[asked], visible]
-        )
+        history = vectors[kept], hours[kept], _weight(hours, kept, kept)
+        newest = vectors[asked], hours[asked], _weight(hours, kept, asked)
+        columns.append([record, *history, *newest, visible])
     return Tokens(*map(padded, zip(*columns, strict=True)))
+
+
+def _weight(hours: Hours, kept: Indices, frames: Indices) -> Hours:
+    """A token weighs as much as the time since the one before, whatever the interval or gaps."""
+    previous = np.append(hours[0], hours[kept])[np.searchsorted(kept, frames)]
+    return np.log((hours[frames] - previous).clip(TOKEN_HOURS, LONGEST_SPAN_HOURS) / TOKEN_HOURS)
 
 
 def padded(arrays: Sequence[NDArray[np.generic]]) -> Tensor:

@@ -13,6 +13,9 @@ from embryostream.inference.manifest import Architecture
 from embryostream.inference.tokens import Tokens
 from embryostream.schemas.records import MAX_HOURS
 
+MEMORY_HOURS = 3, 7
+"""As powers of 2: the first head looks back about 8 h, and the last over the whole recording."""
+
 
 def between_knots(knots: Tensor, hours: Tensor) -> Tensor:
     """Interpolate a table whose rows stand evenly from hour 0 to hour 168."""
@@ -43,7 +46,7 @@ class Layer(nn.Module):
         parts = self.query(normed[:, first_output:]), *self.key_value(normed).chunk(2, -1)
         query, key, value = (part.unflatten(-1, (self.heads, -1)).transpose(1, 2) for part in parts)
         attended = functional.scaled_dot_product_attention(
-            query, key, value, bias[:, None, first_output:]
+            query, key, value, bias[:, :, first_output:]
         )
         tokens = tokens[:, first_output:] + self.merge(attended.transpose(1, 2).flatten(2))
         output: Tensor = tokens + self.feed_forward(tokens)
@@ -53,18 +56,20 @@ class Layer(nn.Module):
 class ViabilityTransformer(nn.Module):
     def __init__(self, shape: Architecture) -> None:
         super().__init__()
+        self.heads = shape.heads
+        self.offset = nn.Parameter(torch.tensor([0.0, -1.5]))
         self.frame_projection = nn.Linear(shape.frame_width, shape.width)
         self.record_projection = nn.Linear(shape.record_width, shape.width)
         self.class_token = nn.Parameter(0.02 * torch.randn(shape.width))
-        self.temporal_embedding = nn.Parameter(torch.zeros(shape.time_knots, shape.width))
+        self.temporal_embedding = nn.Parameter(_smooth_noise(shape.time_knots, shape.width))
         self.layers = nn.ModuleList(Layer(shape) for _ in range(shape.layers))
         self.norm = nn.LayerNorm(shape.width)
         self.head = nn.Sequential(
-            nn.Linear(shape.width, shape.width), nn.ReLU(), nn.Linear(shape.width, 1)
+            nn.Linear(shape.width, shape.width), nn.ReLU(), nn.Linear(shape.width, 2)
         )
 
     def forward(self, batch: Tokens) -> Tensor:
-        """Give a raw logit for each asked frame."""
+        """Give two logits for each asked frame: that it does not arrest, and a birth if so."""
         now = between_knots(self.temporal_embedding, batch.newest_hours)
         before = between_knots(self.temporal_embedding, batch.history_hours)
         tokens = torch.cat(
@@ -76,15 +81,28 @@ class ViabilityTransformer(nn.Module):
             ],
             dim=1,
         )
-        bias = attention_bias(batch)
+        bias = attention_bias(batch, self.heads)
         first_class_token = tokens.shape[1] - now.shape[1]
         for layer in self.layers:
             tokens = layer(tokens, bias, first_class_token if layer is self.layers[-1] else 0)
-        logits: Tensor = self.head(self.norm(tokens))[..., 0]
+        logits: Tensor = self.head(self.norm(tokens)) + self.offset
         return logits
 
 
-def attention_bias(batch: Tokens) -> Tensor:
+def birth_logit(logits: Tensor) -> Tensor:
+    """Multiply the two chances, without leaving the log scale."""
+    goes_on, born = logits.unbind(-1)
+    return -torch.stack([-goes_on, -born, -goes_on - born]).logsumexp(0)
+
+
+def _smooth_noise(rows: int, width: int) -> Tensor:
+    """Neighbouring hours start alike, so that what is learned at one carries to the next."""
+    walk = torch.randn(rows, width).cumsum(0)
+    return 0.15 * (walk - walk.mean(0))
+
+
+def attention_bias(batch: Tokens, heads: int) -> Tensor:
+    """Give the mask as [batch, heads, tokens, tokens]. Heads fade the past at different rates."""
     size, history = batch.history_hours.shape
     asked = batch.visible.shape[1]
     place = torch.arange(1 + history + 2 * asked, device=batch.visible.device)
@@ -92,5 +110,8 @@ def attention_bias(batch: Tokens) -> Tensor:
     horizon = torch.cat([place[: 1 + history].expand(size, -1), batch.visible, batch.visible], 1)
     own_newest = (place[:, None] - place == asked) & (place > history)
     allowed = (place <= horizon[..., None]) | (place[:, None] == place) | own_newest
-    weight = functional.pad(batch.history_weight, (1, 2 * asked))
-    return torch.where(allowed, weight[:, None], -torch.inf)
+    weight = functional.pad(torch.cat([batch.history_weight, batch.newest_weight], 1), (1, asked))
+    hours = torch.cat([batch.history_hours, batch.newest_hours, batch.newest_hours], 1)
+    age = functional.pad(hours[:, :, None] - hours[:, None], (1, 0, 1, 0))
+    memory = torch.logspace(*MEMORY_HOURS, heads, base=2, device=age.device)[:, None, None]
+    return torch.where(allowed, weight[:, None], -torch.inf)[:, None] - age[:, None] / memory

@@ -39,7 +39,7 @@ def rank_cycle(scores: Scores, revision: Revision) -> Ranking:
             values[track] = np.nan
     ranks = ranks_of(values)
     tiers = _tiers(values, ranks)
-    last_good = {track: int(scores.latest(track, np.array([hour]))[0]) for track in shown}
+    last_good = {track: _last_good(scores, track, hour) for track in shown}
     last_good = {track: frame for track, frame in last_good.items() if frame >= 0}
     last_values = scores.values(np.array(list(last_good.values()), np.int64)).tolist()
     last = dict(zip(last_good, last_values, strict=True))
@@ -104,6 +104,13 @@ def shown_frames(scores: Scores, hour: float) -> dict[int, int]:
             entry = (np.nan_to_num(since), index, int(frames[-1]))
             newest[track.embryo_id] = max(entry, newest.get(track.embryo_id, entry))
     return {track: frame for _, track, frame in newest.values()}
+
+
+def _last_good(scores: Scores, track: int, hour: float) -> int:
+    """An embryo with a fate keeps the score that the decision was made on."""
+    marks, embryo_id = scores.timeline.marks, scores.timeline.tracks[track].embryo_id
+    until = min(hour, marks.unranked_from(embryo_id)) if marks.of(embryo_id).fate else hour
+    return int(scores.latest(track, np.array([until]))[0])
 
 
 def _tiers(values: Values, ranks: Indices) -> Indices:

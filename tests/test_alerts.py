@@ -170,6 +170,12 @@ def test_a_biopsy_holds_the_score_and_an_aneuploid_embryo_never_leads(board):
     assert alerts(board) == {}
 
 
+def test_an_embryo_with_a_fate_keeps_the_score_that_it_was_chosen_on(board):
+    board.send(mark(ONE, 51, fate="freeze"))
+    board.image(DISH, range(53, 58), 0.1, 0.3, 0.2)
+    assert (board.standing(ONE).viability, board.standing(ONE).hours) == (0.4, 51)
+
+
 def wait(board, minutes, beating=True):
     for _ in range(minutes):
         board.skipped += 60

@@ -61,6 +61,14 @@ def in_random_batches(inputs, rng):
         inputs = inputs[size:]
 
 
+def score_half_and_accept_the_rest(lab, inputs, rng):
+    batches = list(in_random_batches(inputs, rng))
+    for batch in batches[: len(batches) // 2]:
+        lab.send(*batch)
+    for batch in batches[len(batches) // 2 :]:
+        lab.accept(*batch)
+
+
 def assert_equals_score(lab, inputs):
     expected = scored_at_once(inputs)
     assert_same_rows(lab.newest.rows(), expected.rows())
@@ -110,11 +118,7 @@ def test_a_crash_at_any_write_loses_nothing(seed):
 def test_results_are_recovered_from_the_archive_when_the_broker_loses_its_events(seed):
     rng = random.Random(seed)
     inputs, lab = random_inputs(rng), Lab()
-    batches = list(in_random_batches(inputs, rng))
-    for batch in batches[: len(batches) // 2]:
-        lab.send(*batch)
-    for batch in batches[len(batches) // 2 :]:
-        lab.accept(*batch)
+    score_half_and_accept_the_rest(lab, inputs, rng)
     lab.events.clear()
     lab.restart()
     lab.catch_up()
@@ -131,11 +135,7 @@ def test_results_are_recovered_from_the_archive_when_the_broker_loses_its_events
 def test_a_paused_scorer_that_wakes_does_no_harm(seed):
     rng = random.Random(seed)
     inputs, lab = random_inputs(rng), Lab()
-    batches = list(in_random_batches(inputs, rng))
-    for batch in batches[: len(batches) // 2]:
-        lab.send(*batch)
-    for batch in batches[len(batches) // 2 :]:
-        lab.accept(*batch)
+    score_half_and_accept_the_rest(lab, inputs, rng)
     paused, in_its_buffer = lab.scorer, rng.sample(lab.events, len(lab.events) // 2)
     lab.scorer = Scorer(lab.bundle, lab.outbox, lab.settings)
     lab.score()

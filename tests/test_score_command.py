@@ -146,7 +146,7 @@ def test_real_recordings_are_scored_with_no_look_ahead_and_arrest_scores_far_low
     (grown,) = (row for row in whole if (row.well, row.run) == (6, 421))
     arrested = rows(tmp_path, "--interval", "15m")[-1]
     assert (arrested.hours, grown.hours) == (105, 105)
-    assert arrested.viability < 0.02 and grown.viability > max(0.08, 5 * arrested.viability)
+    assert arrested.viability < 0.005 and grown.viability > 0.04
 
 
 def test_real_empty_wells_are_empty_and_back_ends_agree_on_real_frames(rows, real_data):

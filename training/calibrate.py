@@ -1,6 +1,7 @@
-"""Turn a member's raw output into a rate of birth, by day of culture, on patients it never saw."""
+"""Turn a member's raw output into a rate of birth, by day and age, on patients it never saw."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -37,28 +38,54 @@ def calibrate(
     counts = torch.tensor([len(frames) for frames in asked])
     labels = torch.tensor([np.nan if e.label is None else e.label for e in held_out])
 
+    ages = torch.from_numpy(np.stack([fields.age_terms(q.record) for q in questions]))
+    points = _Points(logits, hours, ages.repeat_interleave(counts, dim=0))
+
     known = labels.isfinite().repeat_interleave(counts)
-    slope, intercept = _fit(logits[known], hours[known], labels.repeat_interleave(counts)[known])
-    last = counts.cumsum(0) - 1
-    final_scores = calibrated(logits[last], hours[last], slope, intercept).sigmoid()
+    first = _fit(points.at(known), labels.repeat_interleave(counts)[known])
+    final_scores = first(points.at(counts.cumsum(0) - 1)).sigmoid().detach()
     filled = torch.where(labels.isfinite(), labels, final_scores)
-    slope, intercept = _fit(logits, hours, filled.repeat_interleave(counts))
-    return Calibration(slope=slope.tolist(), intercept=intercept.tolist())
+    second = _fit(points, filled.repeat_interleave(counts))
+    slope, intercept = second.knots[0].exp().tolist(), second.knots[1].tolist()
+    return Calibration(slope=slope, intercept=intercept, age=second.by_age.tolist())
 
 
-def _fit(logits: Tensor, hours: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-    # The slope is kept positive, so calibration can never turn a ranking over.
-    knots = torch.zeros(2, KNOTS, requires_grad=True)
-    optimiser = torch.optim.LBFGS([knots], max_iter=200, line_search_fn="strong_wolfe")
+class _Points(NamedTuple):
+    logits: Tensor
+    hours: Tensor
+    age_terms: Tensor
+
+    def at(self, chosen: Tensor) -> "_Points":
+        return _Points(*(column[chosen] for column in self))
+
+
+class _Scaling:
+    """A member stops early for the frames' sake, long before it has learned all that age does."""
+
+    def __init__(self) -> None:
+        self.knots = torch.zeros(2, KNOTS, requires_grad=True)
+        self.by_age = torch.zeros(2, requires_grad=True)
+
+    def __call__(self, points: _Points) -> Tensor:
+        # The slope is kept positive, so calibration can never turn a ranking over.
+        by_day = calibrated(points.logits, points.hours, self.knots[0].exp(), self.knots[1])
+        return by_day + points.age_terms @ self.by_age
+
+
+def _fit(points: _Points, labels: Tensor) -> _Scaling:
+    scaling = _Scaling()
+    knots, by_age = scaling.knots, scaling.by_age
+    optimiser = torch.optim.LBFGS([knots, by_age], max_iter=200, line_search_fn="strong_wolfe")
 
     def loss() -> Tensor:
         optimiser.zero_grad()
-        predicted = calibrated(logits, hours, knots[0].exp(), knots[1])
-        misfit = functional.binary_cross_entropy_with_logits(predicted, labels, reduction="sum")
+        misfit = functional.binary_cross_entropy_with_logits(
+            scaling(points), labels, reduction="sum"
+        )
         roughness = SMOOTHNESS * knots.diff().square().sum() + 0.05 * knots.square().sum()
-        total = misfit * HOURS_PER_POINT / 24 + roughness
+        total = misfit * HOURS_PER_POINT / 24 + roughness + SMOOTHNESS * by_age.square().sum()
         total.backward()
         return total
 
     optimiser.step(loss)
-    return knots[0].detach().exp(), knots[1].detach()
+    return scaling

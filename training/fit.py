@@ -14,15 +14,17 @@ from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 from embryostream.inference.bundle import Ensemble
 from embryostream.inference.manifest import RecordFields
 from embryostream.inference.tokens import Question, history_frames, padded, tokenise
+from embryostream.inference.transformer import birth_logit
 from embryostream.training.examples import Example
 from embryostream.training.prefixes import HOURS_PER_QUESTION, PrefixSampler
 
 HUBER_DELTA = 0.2
+ARREST_WEIGHT = {"huber": 0.1, "log": 1.5}
 BATCH = 32
-LEARNING_RATE = 5e-4
+LEARNING_RATE = 4e-4
 WARM_UP_STEPS = 40
 PATIENCE = 4
-FRAME_NOISE = 0.3
+FRAME_NOISE = 0.6
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,7 @@ def fit_member(
     optimiser = torch.optim.AdamW(model.parameters(), LEARNING_RATE, weight_decay=0.1, fused=True)
     warm_up = torch.optim.lr_scheduler.LinearLR(optimiser, 0.05, total_iters=WARM_UP_STEPS)
     checks = [e.question(fields, history_frames(e.hours, HOURS_PER_QUESTION)) for e in held_out]
-    expected = torch.cat([_labels(e, q) for e, q in zip(held_out, checks, strict=True)])
+    expected = torch.cat([_each(e.label, q) for e, q in zip(held_out, checks, strict=True)])
 
     best_loss, best_epoch, best = np.inf, 0, average.module.state_dict()
     for epoch in range(1, recipe.epochs + 1):
@@ -63,9 +65,15 @@ def fit_member(
             tokens = ensemble.scaled(tokenise([question for _, question in batch]))
             tokens = tokens._replace(history=_noisy(tokens.history), newest=_noisy(tokens.newest))
             asked = padded([np.ones(len(question.asked)) for _, question in batch]) > 0
-            labels = torch.cat([_labels(example, question) for example, question in batch])
+            labels = torch.cat([_each(e.label, question) for e, question in batch])
+            logits = model(tokens)[asked]
+            misfit = _loss(birth_logit(logits), labels, recipe)
+            if not recipe.transferred_only:
+                # A birth is mostly luck and an arrest is not, so arrests teach it what to look at.
+                went_on = torch.cat([_each(e.transferred, question) for e, question in batch])
+                misfit += ARREST_WEIGHT[recipe.loss] * _log_loss(logits[:, 0], went_on)
             optimiser.zero_grad()
-            (_loss(model(tokens)[asked], labels, recipe) / BATCH).backward()
+            (misfit / BATCH).backward()
             torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
             optimiser.step()
             warm_up.step()
@@ -95,15 +103,19 @@ def _batches(
     return [batches[index] for index in rng.permutation(len(batches))]
 
 
-def _labels(example: Example, question: Question) -> Tensor:
-    return torch.tensor([example.label], dtype=torch.float32).expand(len(question.asked))
+def _each(label: float | None, question: Question) -> Tensor:
+    return torch.tensor([label], dtype=torch.float32).expand(len(question.asked))
 
 
 def _noisy(frames: Tensor) -> Tensor:
     return frames + FRAME_NOISE * torch.randn_like(frames)
 
 
+def _log_loss(logits: Tensor, labels: Tensor) -> Tensor:
+    return functional.binary_cross_entropy_with_logits(logits, labels, reduction="sum")
+
+
 def _loss(logits: Tensor, labels: Tensor, recipe: Recipe) -> Tensor:
     if recipe.loss == "log":
-        return functional.binary_cross_entropy_with_logits(logits, labels, reduction="sum")
+        return _log_loss(logits, labels)
     return functional.huber_loss(logits.sigmoid(), labels, reduction="sum", delta=HUBER_DELTA)

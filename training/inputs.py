@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
+from scipy.linalg import eigh
 from sklearn.covariance import ledoit_wolf
 
 from embryostream.inference.bundle import Ensemble
@@ -12,8 +13,10 @@ from embryostream.schemas.records import CATEGORY_FIELDS, NUMERIC_FIELDS
 from embryostream.training.examples import Example
 
 FEWEST_CYCLES_WITH_VALUE = 5
+SCALED_VARIANCE = 64
+"""Summed over a frame's numbers; the noise added in training is set against it."""
 MOST_FRAMES = 100_000
-FAMILIAR_MARGIN = 1.45
+FAMILIAR_MARGIN = 1.6
 """A frame is unfamiliar this many times beyond the distance that 99% of held-out frames keep."""
 
 
@@ -39,10 +42,15 @@ def learn_frames(ensemble: Ensemble, examples: Sequence[Example]) -> None:
     """Set the ensemble's centre, its input scaling and its measure of distance."""
     stride = 1 + sum(len(example.hours) for example in examples) // MOST_FRAMES
     vectors = np.concatenate([example.vectors[::stride] for example in examples], dtype=np.float64)
-    variances, axes = np.linalg.eigh(ledoit_wolf(vectors)[0])
+    covariance = ledoit_wolf(vectors)[0]
+    variances, axes = np.linalg.eigh(covariance)
     typical = variances.mean()
-    # Whitening only the strong directions keeps faint ones, and a back end's rounding, faint.
-    scaling = axes / np.sqrt(variances + typical)
+    # Embryos' first frames differ by little but optics. Directions that vary no more than those
+    # do would let a member learn embryos by heart, so they are turned down.
+    optics = ledoit_wolf(np.array([example.vectors[0] for example in examples], np.float64))[0]
+    ratios, directions = eigh(covariance, optics + 0.02 * typical * np.eye(len(optics)))
+    scaling = directions / ratios**0.25 * (1 - 1 / ratios).clip(min=0)
+    scaling /= np.sqrt(np.trace(scaling.T @ covariance @ scaling) / SCALED_VARIANCE)
     whitening = axes / np.sqrt(variances + 0.05 * typical)
     whitening /= np.sqrt(np.mean(variances / (variances + 0.05 * typical)))
     for name, value in {

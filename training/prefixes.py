@@ -3,14 +3,17 @@
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
+from embryostream.inference.culture_time import Hours
 from embryostream.inference.manifest import RecordFields
-from embryostream.inference.tokens import TOKEN_HOURS, Question, history_frames
+from embryostream.inference.tokens import LONGEST_SPAN_HOURS, TOKEN_HOURS, Question, history_frames
+from embryostream.inference.tracks import Indices
 from embryostream.training.examples import Example
 
 HOURS_PER_QUESTION = 14.0
 EARLY_HOURS = 20.0
-STYLE_SHIFT = 0.7
+STYLE_SHIFT = 1.1
 
 
 class PrefixSampler:
@@ -46,8 +49,28 @@ class PrefixSampler:
             return None
 
         style = rng.normal(0, STYLE_SHIFT) * self._styles[rng.integers(len(self._styles))]
-        vectors = (example.vectors[kept] + style).astype(np.float16)
+        vectors, hours = example.vectors[kept] + style, hours[kept]
+        if rng.random() < 0.5:
+            vectors, hours, asked = self._filled_in(vectors, hours, asked)
         present = rng.random(self._owners.max() + 1) > (1 if rng.random() < 0.08 else 0.1)
         present[0] = True
         record = self._fields.encode(example.record) * present[self._owners]
-        return Question(vectors, hours[kept], record, asked)
+        return Question(vectors.astype(np.float16), hours, record, asked)
+
+    def _filled_in(
+        self, vectors: NDArray[np.floating], hours: Hours, asked: Indices
+    ) -> tuple[NDArray[np.floating], Hours, Indices]:
+        """Add frames between far-apart ones, so that a coarse export prepares for a fine one.
+
+        Only real frames are asked, and they see no added frame that draws on a later one.
+        """
+        step = TOKEN_HOURS * 2 ** self._rng.random()
+        added = np.arange(hours[0] + self._rng.uniform(0.1, step), hours[-1], step)
+        after = np.searchsorted(hours, added)
+        gap = hours[after] - hours[after - 1]
+        wanted = (gap > 2 * TOKEN_HOURS) & (gap <= LONGEST_SPAN_HOURS)
+        added, after, gap = added[wanted], after[wanted], gap[wanted]
+        share = ((hours[after] - added) / gap)[:, None]
+        between = share * vectors[after - 1] + (1 - share) * vectors[after]
+        moved = asked + np.searchsorted(after, asked, side="right")
+        return np.insert(vectors, after, between, axis=0), np.insert(hours, after, added), moved
