@@ -97,5 +97,5 @@ class Output:
 
     def close_table(self) -> None:
         for basis in sorted(self._bases):
-            self._console.print(footer(basis))
+            self._console.print(footer(basis), soft_wrap=True)
         self._bases.clear()

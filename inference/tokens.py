@@ -57,7 +57,8 @@ def tokenise(questions: Sequence[Question]) -> Tokens:
 def _weight(hours: Hours, kept: Indices, frames: Indices) -> Hours:
     """A token weighs as much as the time since the one before, whatever the interval or gaps."""
     previous = np.append(hours[0], hours[kept])[np.searchsorted(kept, frames)]
-    return np.log((hours[frames] - previous).clip(TOKEN_HOURS, LONGEST_SPAN_HOURS) / TOKEN_HOURS)
+    span: Hours = (hours[frames] - previous).clip(TOKEN_HOURS, LONGEST_SPAN_HOURS)
+    return np.log(span / TOKEN_HOURS)
 
 
 def padded(arrays: Sequence[NDArray[np.generic]]) -> Tensor:

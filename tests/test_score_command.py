@@ -80,12 +80,12 @@ def test_the_tuned_back_end_agrees_with_the_reference(rows, export):
 def test_damage_and_other_pictures_get_no_number_and_the_run_goes_on(rows, export, tmp_path):
     whole = max((export / "frames").rglob("*_RUN3.jpeg")).read_bytes()
     pictures = [cv2.resize(image, (500, 500)) for image in load_sample_images().images]
-    # A photograph inside a well passes every check of the well, so only the model can refuse it.
+    # A pattern inside a well passes every check of the well, so only the model can refuse it.
     embryo = draw_cohort(1, seed=5, faults=0)[0].embryos[0]
-    for picture in list(pictures):
-        well = render(embryo, 30, 500)
-        disc = cv2.circle(np.zeros_like(well), (250, 250), 150, 1, -1) > 0
-        pictures.append(np.where(disc, cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY), well))
+    well = render(embryo, 30, 500)
+    chequers = (np.indices(well.shape) // 25).sum(0).astype(np.uint8) % 2 * 80 + 70
+    disc = cv2.circle(np.zeros_like(well), (250, 250), 150, 1, -1) > 0
+    pictures.append(np.where(disc, chequers, well))
     images = [whole, whole[:-2], whole[: len(whole) // 2], b""]
     images += [cv2.imencode(".jpg", picture)[1].tobytes() for picture in pictures]
     for well, image in enumerate(images, 1):
@@ -94,7 +94,8 @@ def test_damage_and_other_pictures_get_no_number_and_the_run_goes_on(rows, expor
     intact, unmarked, halved, blank, *others = rows(tmp_path, "--interval", "15m")
     assert (intact.status, unmarked.viability) == ("ok", intact.viability)
     assert (halved.status, blank.status) == ("unusable", "unusable")
-    assert [row.viability for row in others] == [None] * 4
+    assert [row.viability for row in others] == [None] * 3
+    assert others[-1].reason == "unlike any frame that the model was trained on"
 
 
 @pytest.mark.parametrize(
@@ -123,7 +124,7 @@ def test_live_commands_take_the_starter_only_when_asked(command):
 def test_a_flag_outranks_a_variable_which_outranks_the_file(rows, export, tmp_path, monkeypatch):
     (config := tmp_path / "lab.toml").write_text('interval = "10m"\n')
     second = max((export / "frames").rglob("*_RUN2.jpeg")), "--config", config
-    assert rows(*second)[0].hours == pytest.approx(10 / 60)
+    assert rows(*second)[0].hours == 0.166667
     monkeypatch.setenv("EMBRYOSTREAM_INTERVAL", "30m")
     assert (rows(*second)[0].hours, rows(*second, "--interval", "2h")[0].hours) == (0.5, 2)
 

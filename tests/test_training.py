@@ -42,7 +42,7 @@ def scores_at(bundle, examples, frame):
 
 @pytest.mark.parametrize("loss", ["huber", "log"])
 def test_scores_are_rates_of_birth_on_each_day_though_most_good_embryos_have_no_label(loss):
-    bundle = train(cohort(0, 700), Recipe(loss=loss, epochs=3), lambda *_: None)
+    bundle = train(cohort(0, 700), Recipe(loss=loss, epochs=8), lambda *_: None)
     unseen = cohort(1, 200)
     goes_on = np.array([example.vectors[-1, :24].mean() < 1.5 for example in unseen])
     day_5 = scores_at(bundle, unseen, 4)
