@@ -73,20 +73,23 @@ def changes_that_matter(rankings, chance, from_lasting_leader):
 
 
 def report_alerts(cycles, chance):
-    print("\n| Rule | Alerts per cycle | Caught, from a lasting leader | Caught, from any leader |")
-    print("| --- " * 4 + "|")
+    """A change is caught if an alert names its leader while it leads, or the last one did."""
+    print("\n| Rule | Alerts per cycle | Changes from | Caught | By a new alert |")
+    print("| --- " * 5 + "|")
     replays = [(scores, list(rankings_of(scores))) for scores in cycles]
     for name, rule in (("default", OvertakingRule()), ("any change", OvertakingRule("any"))):
-        count, caught = 0, {True: [], False: []}
-        for scores, rankings in replays:
-            alerts = replay(scores, rankings, rule)
-            count += len(alerts)
-            told = [(o.embryo_id, a.raised_hours) for a in alerts for o in a.finding.overtakings]
-            for lasting, found in caught.items():
+        alerts = [replay(scores, rankings, rule) for scores, rankings in replays]
+        rate = np.mean(list(map(len, alerts)))
+        for title, lasting in (("a lasting leader", True), ("any leader", False)):
+            caught, anew = [], []
+            for (_, rankings), own in zip(replays, alerts, strict=True):
+                told = [(a.raised_hours, {o.embryo_id for o in a.finding.overtakings}) for a in own]
                 for leader, start, end in changes_that_matter(rankings, chance, lasting):
-                    found.append(any(who == leader and start <= at <= end for who, at in told))
-        shares = [f"{sum(c)} of {len(c)} ({np.mean(c):.0%})" for c in caught.values()]
-        print(f"| {name} | {count / len(cycles):.2f} | {' | '.join(shares)} |")
+                    anew.append(any(leader in who for at, who in told if start <= at <= end))
+                    last_before = [who for at, who in told if at < start][-1:]
+                    caught.append(anew[-1] or any(leader in who for who in last_before))
+            shares = " | ".join(f"{sum(c)} of {len(c)} ({np.mean(c):.0%})" for c in (caught, anew))
+            print(f"| {name} | {rate:.2f} | {title} | {shares} |")
 
 
 def report_scores(cycles, truth, outcomes):

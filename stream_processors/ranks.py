@@ -12,6 +12,8 @@ HOLD_HOURS = 2.0
 EARLIEST_RANKING_HOURS = 48.0
 SMALLEST_DIFFERENCE = 0.01
 """Two back ends may disagree by this much, so less is never a difference."""
+ERROR_PER_SPREAD = 1 / 3
+"""Members err alike on siblings: this is the standard error of a difference, in the starter."""
 
 Values = NDArray[np.float64]
 """Viability, low and high along the last axis."""
@@ -44,8 +46,9 @@ def ranks_at(scores: Scores, hours: Hours) -> Indices:
 
 
 def clearly_above(one: Values, other: Values) -> NDArray[np.bool_]:
-    """Tell whether a score exceeds another by more than their uncertainty: the mean half spread."""
-    uncertainty = (one[..., 2] - one[..., 1] + other[..., 2] - other[..., 1]) / 4
+    """Tell whether a score exceeds another by more than the uncertainty of their difference."""
+    spread = (one[..., 2] - one[..., 1] + other[..., 2] - other[..., 1]) / 2
+    uncertainty = spread * ERROR_PER_SPREAD
     above: NDArray[np.bool_] = one[..., 0] - other[..., 0] > np.fmax(
         uncertainty, SMALLEST_DIFFERENCE
     )
