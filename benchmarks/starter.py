@@ -98,12 +98,11 @@ def report_scores(cycles, truth, outcomes):
     for hour in (72, 120):
         at_hour = {}
         for scores in cycles:
-            values = held_scores(scores, np.array([float(hour)]))[:, 0, 0]
-            at_hour |= {
-                t.embryo_id: v
-                for t, v in zip(scores.timeline.tracks, values, strict=True)
-                if v >= 0
-            }
+            tracks, then = scores.timeline.tracks, np.array([float(hour)])
+            frames = np.array([scores.latest(index, then)[0] for index in range(len(tracks))])
+            for track, frame, values in zip(tracks, frames, scores.values(frames), strict=True):
+                if frame >= 0:
+                    at_hour[track.embryo_id] = values[0]
         transferred = [name for name in at_hour if outcomes[name].fate == "transfer"]
         for title, names in (("all", list(at_hour)), ("transferred", transferred)):
             score = [at_hour[name] for name in names]
