@@ -144,7 +144,7 @@ def _progress(scores: Scores, dish: int, reached: float, behind: bool) -> DishPr
     facts, frames = timeline.dishes[dish], timeline.dish == dish
     runs, first = np.unique(timeline.run[frames], return_index=True)
     gaps = (np.diff(timeline.round_hours[frames][first]) / np.diff(runs))[-10:] * 60
-    gaps = gaps[gaps > 0]
+    gaps = gaps[(gaps > 0) & (gaps <= 24 * 60)]
     stated = facts.record.interval_minutes or facts.assumed_interval
     accepted = timeline.table["order"][timeline.owner == dish].max(initial=0)
 

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import random
 import uuid
 
 import pytest
@@ -283,3 +284,22 @@ def test_a_retry_reaches_whoever_refused_and_a_second_refusal_shows_again(board,
         ("a file", False),
         ("an object", True),
     ]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_wild_but_valid_frames_stop_neither_the_scorer_nor_the_dashboard(board, staff, seed):
+    rng = random.Random(seed)
+    for _ in range(12):
+        fields = {
+            "hours": rng.choice([None, None, -1e6, 0, 60, 1e6]),
+            "taken_at": rng.choice(
+                [None, "0001-01-02T00:00Z", "2024-01-17T12:00Z", "9999-12-30T00:00Z"]
+            ),
+            "plane": rng.choice([0, 0, -1000]),
+            "order": rng.choice([0, 2**62, 2**63 - 1]),
+        }
+        place = rng.choice([DISH, OTHER]), rng.choice([0, 1, 99]), rng.choice([0, 1, 52, 99_999])
+        board.send(frame(*place, rng.choice(["0.3", "EMPTY", "DARK"]), **fields))
+        board.dashboard.keep_watch()
+    listed = [get(staff, "cycles", state=state)["items"] for state in ("culture", "finished")]
+    assert "X" in [cycle["cycle_id"] for cycles in listed for cycle in cycles]
