@@ -33,6 +33,7 @@ def rank_cycle(scores: Scores, revision: Revision) -> Ranking:
 
     shown = shown_frames(scores, hour)
     values = held_scores(scores, np.array([hour]))[:, 0]
+    values[[track for track in range(len(values)) if track not in shown]] = np.nan
     for track, frame in shown.items():
         decided = timeline.marks.unranked_from(timeline.tracks[track].embryo_id) < np.inf
         if decided or (behind[timeline.dish[frame]] and scores.biopsied_at[track] == np.inf):

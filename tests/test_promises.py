@@ -5,7 +5,7 @@ from collections import Counter
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from embryostream.schemas.changes import TimeConfirmed, WellHolds
@@ -171,6 +171,7 @@ def test_no_row_depends_on_a_later_frame(seed):
 
 
 @given(seeds)
+@example(87)  # A well refills while its last embryo still holds a score.
 @settings(max_examples=20)
 def test_only_an_ok_row_has_a_number_and_every_row_names_its_model(seed):
     rng = random.Random(seed)
