@@ -32,7 +32,9 @@ def _assert_same(got, want, peers, tolerance):
     loose = {*_NUMBERS, "rank", "tier", "record_effect", "revision"}
     assert got.model_dump(exclude=loose) == want.model_dump(exclude=loose)
     for name in _NUMBERS:
-        assert getattr(got, name) == pytest.approx(getattr(want, name), abs=tolerance), (got, want)
+        # Between back ends the promise is for the mean; one member's error is not averaged away.
+        allowed = tolerance if name == "viability" or tolerance == ROUNDING else 2 * tolerance
+        assert getattr(got, name) == pytest.approx(getattr(want, name), abs=allowed), (got, want)
     if got.rank != want.rank:
         assert got.rank and want.rank, (got, want)
         close = {
