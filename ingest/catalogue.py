@@ -1,5 +1,6 @@
 """Everything that finished sources hold, without reading an image."""
 
+import hashlib
 import time
 from collections.abc import Iterable
 
@@ -35,6 +36,18 @@ class Dish:
         self.note = DishNote(dish_id=dish_id)
         self.candidates = PackedFrames(dish_id)
         self.planes: set[int] = set()
+        self.stamp: bytes | None = b""
+        """Changes whenever a frame may have. None if the source cannot tell."""
+
+    def extend(self, entries: list[Entry]) -> None:
+        self.candidates.extend(entries)
+        self.planes.update(entry.frame.plane for entry in entries)
+        for entry in entries:
+            if self.stamp is None or not entry.stamp:
+                self.stamp = None
+                break
+            facts = (*entry.frame[1:], entry.origin, entry.stamp, entry.hours, entry.taken_at)
+            self.stamp = hashlib.sha256(self.stamp + repr(facts).encode()).digest()
 
 
 class Catalogue:
@@ -95,9 +108,7 @@ class Catalogue:
         for entry in entries:
             by_dish.setdefault(entry.frame.dish_id, []).append(entry)
         for dish_id, own in by_dish.items():
-            dish = self.dishes.setdefault(dish_id, Dish(dish_id))
-            dish.candidates.extend(own)
-            dish.planes.update(entry.frame.plane for entry in own)
+            self.dishes.setdefault(dish_id, Dish(dish_id)).extend(own)
 
     def _count(self, problem: Problem) -> None:
         key = problem.reference, problem.cause, problem.path if problem.loses_frames else None

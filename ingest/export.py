@@ -4,7 +4,9 @@ import logging
 import secrets
 from collections.abc import Collection, Container, Iterator, Sequence
 from functools import partial
+from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 from embryostream.ingest.catalogue import Catalogue, Dish
 from embryostream.ingest.dish_changes import as_change, record_for, statements, with_stand_ins
@@ -25,6 +27,7 @@ from embryostream.schemas.messages import Frame
 from embryostream.schemas.morphology import Masks
 from embryostream.schemas.records import Record
 from embryostream.schemas.settings import Settings
+from embryostream.storage.frame_table import digest_of
 from embryostream.storage.jpeg import UnreadableImageError, decode_grey
 
 log = logging.getLogger(__name__)
@@ -35,11 +38,16 @@ NO_FRAMES = (
 )
 
 
+class Edition(NamedTuple):
+    name: str
+    frames: int
+
+
 class Export:
     """Holds the plane nearest the centre of each well and run. The others are never read."""
 
     def __init__(self, paths: Sequence[Location], settings: Settings, id_key: bytes = b"") -> None:
-        self._where = ", ".join(map(str, paths))
+        self._where, self._bit_depth = ", ".join(map(str, paths)), settings.bit_depth
         # A throwaway key tells patients apart, unless they must be known again in another run.
         id_key = id_key or secrets.token_bytes(32)
         self._catalogue = Catalogue(paths, settings, id_key)
@@ -78,6 +86,16 @@ class Export:
         return {
             embryo_name(name, well) for name, dish in dishes for well in dish.candidates.wells()
         }
+
+    def edition(self, dish_id: str) -> Edition | None:
+        """Name the dish's frames as they are now, reading only one. None for a server's."""
+        dish = self._dishes[dish_id]
+        if dish.stamp is None:
+            return None
+        # Another version of a decoder may turn the same file into other bytes.
+        first = b"".join(frame.image for frame in islice(self.frames(dish_id), 1))
+        name = digest_of(dish.stamp + str(self._bit_depth).encode() + first)
+        return Edition(name, len(dish.candidates))
 
     def listed(self, dish_id: str) -> list[Frame]:
         """Give the dish's frames as they were found, without reading their images."""

@@ -5,6 +5,7 @@ import io
 from typing import Any
 
 import numpy as np
+from numpy.lib.recfunctions import repack_fields
 from numpy.typing import NDArray
 
 from embryostream.schemas.morphology import MOST_CELLS, MOST_PRONUCLEI, STAGES
@@ -31,6 +32,8 @@ SIGHT = np.dtype(
 """What the morphology network saw in one frame alone."""
 FROM_PIXELS = "quality", "box", "sight", "vector"
 """The columns that an encoder fills."""
+VERSION = "well", "run", "plane", "order", "digest"
+_DESCRIBED = [*VERSION, "hours", "taken_at", "simulated", "pack", "offset", "length"]
 
 
 def frame_table(rows: int, width: int) -> FrameTable:
@@ -52,6 +55,19 @@ def frame_table(rows: int, width: int) -> FrameTable:
         ("vector", "<f2", (width,)),  # The crop's embedding, the three masks', or both.
     ]
     return np.zeros(rows, columns)
+
+
+def descriptions(table: FrameTable) -> FrameTable:
+    """Leave out what an encoder fills, which is nearly all of a row's bytes."""
+    slim: FrameTable = repack_fields(table[_DESCRIBED])
+    return slim
+
+
+def unembedded(slim: FrameTable) -> FrameTable:
+    """Make whole rows of `descriptions`."""
+    table = frame_table(len(slim), 0)
+    table[_DESCRIBED] = slim
+    return table
 
 
 def digest_of(data: bytes) -> str:

@@ -15,6 +15,7 @@ from embryostream.storage.archive import Archive
 from embryostream.storage.frame_table import (
     FROM_PIXELS,
     FrameTable,
+    descriptions,
     digest_of,
     table_from_bytes,
     table_to_bytes,
@@ -46,15 +47,32 @@ class KeptEmbeddings:
             batch = new[first : first + FRAMES_PER_CALL]
             computed = self._encoder.embed([image(index) for index in batch], turn=turn)
             computed["digest"] = described["digest"][batch]
-            self._keep(_shelf(self.embedding, dish_id, turn), table_to_bytes(computed))
+            self._keep(_shelf(self.embedding, dish_id, turn), computed)
             known.update(_by_digest(computed))
-        joined = bytearray().join(known[digest] for digest in digests)
+        return self._completed(described, known)
+
+    def remember(self, dish_id: str, edition: str, table: FrameTable) -> None:
+        """Note which image each frame is, in this edition of an export's dish."""
+        with suppress(InputError):  # A folder that is only readable still serves.
+            self._keep(_editions(dish_id, edition), descriptions(table))
+
+    def recall(self, dish_id: str, edition: str) -> FrameTable | None:
+        """Give a remembered edition's rows, unless one of them needs its image."""
+        for described in self._kept_in(_editions(dish_id, edition)):
+            known = self._known(dish_id, 0)
+            if known.keys() >= set(described["digest"].tolist()):
+                return self._completed(described, known)
+        return None
+
+    def _completed(self, described: FrameTable, known: dict[bytes, bytes]) -> FrameTable:
+        joined = bytearray().join(known[digest] for digest in described["digest"].tolist())
         table = np.frombuffer(joined, self.embedding.table().dtype)
         for name in set(described.dtype.names or ()).difference(FROM_PIXELS):
             table[name] = described[name]
         return table
 
-    def _keep(self, shelf: str, data: bytes) -> None:
+    def _keep(self, shelf: str, table: FrameTable) -> None:
+        data = table_to_bytes(table)
         try:
             self._store.put(f"{shelf}/{digest_of(data)}.npy", data)
         except UnavailableError as error:
@@ -77,20 +95,26 @@ class KeptEmbeddings:
         return known
 
     def _stored(self, embedding: Embedding, dish_id: str, turn: int) -> Iterator[FrameTable]:
-        """What is damaged counts as absent, and is computed again."""
-        shelf = _shelf(embedding, dish_id, turn)
-        for name in self._store.names(shelf) if self._folder.is_dir() else ():
-            if digest_of(data := self._store.get(f"{shelf}/{name}")) in name:
-                yield table_from_bytes(data)
+        yield from self._kept_in(_shelf(embedding, dish_id, turn))
         if self._archive and not turn:
             for name in self._archive.batches(dish_id, embedding.name):
                 with suppress(DamagedObjectError):
                     yield self._archive.batch(dish_id, name)
 
+    def _kept_in(self, shelf: str) -> Iterator[FrameTable]:
+        """What is damaged counts as absent, and is computed again."""
+        for name in self._store.names(shelf) if self._folder.is_dir() else ():
+            if digest_of(data := self._store.get(f"{shelf}/{name}")) in name:
+                yield table_from_bytes(data)
+
 
 def _shelf(embedding: Embedding, dish_id: str, turn: int) -> str:
     """A dish has one folder, so that all that is kept of it can be erased."""
     return f"{digest_of(dish_id.encode())}/{embedding.name}/{turn}"
+
+
+def _editions(dish_id: str, edition: str) -> str:
+    return f"{digest_of(dish_id.encode())}/editions-1/{edition}"
 
 
 def _by_digest(table: FrameTable) -> Iterator[tuple[bytes, bytes]]:

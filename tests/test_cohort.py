@@ -1,12 +1,16 @@
 """Which embryos a model learns from, and that no frame is embedded twice."""
 
 import logging
+import os
+import sqlite3
+from contextlib import closing
 from datetime import date
 
 import numpy as np
 import pytest
 
 from embryostream.ingest.export import Export
+from embryostream.ingest.sources.files import DiskFile
 from embryostream.schemas.changes import WellHolds
 from embryostream.schemas.errors import InputError
 from embryostream.schemas.records import Outcome
@@ -18,6 +22,7 @@ from embryostream.training.examples import IN_DOUBT, NO_FRAMES, NO_USABLE_FRAMES
 from embryostream.training.people import People
 from embryostream.training.selection import OUTSIDE_DATES, too_recent
 from support import lab as live
+from support import recordings
 from support.training_data import Clinic, QuickEncoder
 
 
@@ -122,6 +127,58 @@ def test_kept_embeddings_outlast_a_kill_a_growing_recording_and_damage(clinic):
     mended = clinic.cohort(encoder=(again := QuickEncoder()))
     assert len(again.seen) == 9
     assert vectors(mended) == vectors(clinic.cohort("--embeddings", clinic.folder / "fresh"))
+
+
+@pytest.fixture
+def files_read(monkeypatch):
+    paths, read = [], DiskFile.read
+    monkeypatch.setattr(DiskFile, "read", lambda file: paths.append(file.name) or read(file))
+    return paths
+
+
+def test_only_the_images_of_a_dish_that_changed_are_read_again(clinic, files_read):
+    def dishes_read():
+        files_read.clear()
+        cohort = clinic.cohort()
+        return cohort, {name[:-16] for name in files_read if "WELL3_RUN2" in name}
+
+    first, _ = dishes_read()
+    again, read = dishes_read()
+    assert (vectors(again), read) == (vectors(first), set())
+
+    # Of the same size, and with its old time put back, as a careful copy leaves it.
+    path = clinic.folder / "frames" / f"{clinic.dishes[2]}_WELL2_RUN2.jpeg"
+    before = path.stat()
+    path.write_bytes(clinic.image(clinic.dishes[2], 2, 9))
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    changed, read = dishes_read()
+    assert read == {clinic.dishes[2]}
+    assert vectors(changed) == vectors(clinic.cohort("--embeddings", clinic.folder / "fresh"))
+    assert vectors(changed) != vectors(first)
+
+
+def test_a_frame_that_could_not_be_read_is_tried_again_next_time(clinic, monkeypatch):
+    def locked(file, read=DiskFile.read):
+        if file.name.endswith("WELL2_RUN2.jpeg"):
+            raise PermissionError
+        return read(file)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(DiskFile, "read", locked)
+        assert sum(len(example.hours) for example in clinic.cohort().examples) == 48
+    assert sum(len(example.hours) for example in clinic.cohort().examples) == 54
+
+
+def test_an_image_replaced_inside_a_database_makes_another_edition(tmp_path):
+    def edition():
+        return recordings.export_of(tmp_path).edition(recordings.DISH)
+
+    recordings.pdb(tmp_path, recordings.recording())
+    before = edition()
+    assert edition() == before
+    with closing(sqlite3.connect(next(tmp_path.rglob("*.pdb")))) as database, database:
+        database.execute("UPDATE IMAGES SET Image = zeroblob(length(Image)) WHERE Run = 3")
+    assert edition() != before
 
 
 @pytest.mark.parametrize(

@@ -22,6 +22,10 @@ class Embeddings(Protocol):
         self, dish_id: str, described: FrameTable, image: Callable[[int], bytes], turn: int = 0
     ) -> FrameTable: ...
 
+    def recall(self, dish_id: str, edition: str) -> FrameTable | None: ...
+
+    def remember(self, dish_id: str, edition: str, table: FrameTable) -> None: ...
+
 
 class Films:
     def __init__(self, source: Source, open_embeddings: Callable[[], Embeddings]) -> None:
@@ -29,17 +33,8 @@ class Films:
         self.source, self._embeddings = source, open_embeddings
 
     def timeline(self, cycle_id: str) -> Timeline:
-        kept = self._embeddings()
-        tables = [
-            np.concatenate(
-                [
-                    kept.embedding.table(),
-                    *(kept.rows(dish.dish_id, *shots) for shots in self.source.shots(dish.dish_id)),
-                ]
-            )
-            for dish in self.source.cycles[cycle_id]
-        ]
-        return self._timeline(cycle_id, tables)
+        dishes = self.source.cycles[cycle_id]
+        return self._timeline(cycle_id, [self._table(dish.dish_id) for dish in dishes])
 
     def glance(self, cycle_id: str) -> Timeline:
         """Give each dish's first frame, not embedded: enough to tell how its hours are known."""
@@ -77,6 +72,18 @@ class Films:
                 table[own] = kept.rows(dish.dish_id, part, images_of(part), turn)
         masks = kept.embedding.masks
         return [tuple(frame_vectors(table, some, masks) for table in tables) for some in wanted]
+
+    def _table(self, dish_id: str) -> FrameTable:
+        """A cohort has a million images, so those of a dish that has not changed are not read."""
+        kept, edition = self._embeddings(), self.source.edition(dish_id)
+        if edition and (table := kept.recall(dish_id, edition.name)) is not None:
+            return table
+        parts = (kept.rows(dish_id, *shots) for shots in self.source.shots(dish_id))
+        table = np.concatenate([kept.embedding.table(), *parts])
+        # A frame that could not be read is tried again, and warned of again, every time.
+        if edition and len(table) == edition.frames:
+            kept.remember(dish_id, edition.name, table)
+        return table
 
     def _images(self, timeline: Timeline, digests: Iterable[bytes]) -> dict[bytes, bytes]:
         wanted = set(digests)

@@ -6,20 +6,23 @@ from itertools import islice
 from typing import NamedTuple, Protocol
 
 import numpy as np
-from numpy.lib.recfunctions import repack_fields
 
 from embryostream.inference.embedding import describe
-from embryostream.ingest.export import Export
+from embryostream.ingest.export import Edition, Export
 from embryostream.schemas.changes import DishFacts
 from embryostream.schemas.identifiers import embryo_name
 from embryostream.schemas.quality import Quality
 from embryostream.schemas.records import Record
 from embryostream.storage.archive import Archive
-from embryostream.storage.frame_table import FrameTable, frame_table
+from embryostream.storage.frame_table import (
+    VERSION,
+    FrameTable,
+    descriptions,
+    frame_table,
+    unembedded,
+)
 
 FRAMES_PER_BATCH = 128
-_VERSION = ["well", "run", "plane", "order", "digest"]
-_DESCRIBED = [*_VERSION, "hours", "taken_at", "simulated", "pack", "offset", "length"]
 
 
 class Shots(NamedTuple):
@@ -37,6 +40,9 @@ class Source(Protocol):
 
     def shots(self, dish_id: str, size: int = FRAMES_PER_BATCH) -> Iterator[Shots]: ...
 
+    def edition(self, dish_id: str) -> Edition | None:
+        """Name the dish's frames as they are now, if that can spare reading them."""
+
 
 class ExportSource:
     def __init__(self, export: Export) -> None:
@@ -50,6 +56,9 @@ class ExportSource:
         while batch := list(islice(frames, size)):
             images = [frame.image for frame in batch]
             yield Shots(describe(batch, frame_table(len(batch), 0)), images.__getitem__)
+
+    def edition(self, dish_id: str) -> Edition | None:
+        return self._export.edition(dish_id)
 
 
 class ArchiveSource:
@@ -79,21 +88,22 @@ class ArchiveSource:
         for first in range(0, len(rows), size):
             yield self._shots(dish_id, rows[first : first + size])
 
+    def edition(self, dish_id: str) -> None:
+        """Its rows already say which image each frame is."""
+
     def _shots(self, dish_id: str, rows: FrameTable) -> Shots:
-        table = frame_table(len(rows), 0)
-        table[_DESCRIBED] = rows
-        return Shots(table, lambda index: self._archive.image(dish_id, rows[index]))
+        return Shots(unembedded(rows), lambda index: self._archive.image(dish_id, rows[index]))
 
     def _read_rows(self, dish_id: str) -> FrameTable:
         """Give each version of a frame once, whichever encoders have seen it."""
-        archive, parts = self._archive, [repack_fields(frame_table(0, 0)[_DESCRIBED])]
+        archive, parts = self._archive, [descriptions(frame_table(0, 0))]
         for encoder in archive.encoders(dish_id):
             for name in archive.batches(dish_id, encoder):
                 stored = archive.batch(dish_id, name)
                 examined = stored[stored["quality"] != Quality.NOT_EXAMINED]
-                parts.append(repack_fields(examined[_DESCRIBED]))
+                parts.append(descriptions(examined))
         rows = np.concatenate(parts)
-        distinct: FrameTable = rows[np.unique(rows[_VERSION], return_index=True)[1]]
+        distinct: FrameTable = rows[np.unique(rows[list(VERSION)], return_index=True)[1]]
         return distinct
 
 

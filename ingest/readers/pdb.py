@@ -85,12 +85,14 @@ class Pdb(Reader):
         due, reopen = np.ones(len(rows), bool), partial(self._open, file, stamp)
         due[:old] = ~np.isclose(times[:old], before.times[:old], 0, 0, equal_nan=True).all(1)
         chosen = _newest_of_each_frame(rows, due)
+        # A watched file changes with every run, though its earlier rows do not.
+        finished = "" if settings.watch else f" {stamp}"
         for row, (hours, seconds) in zip(rows[chosen], times[chosen], strict=True):
             row_id, well, run, plane, days, size = row.item()
             yield Entry(
                 FrameId(dish_id, well, run, plane),
                 file.path,
-                f"{row_id}:{days}:{size}",
+                f"{row_id}:{days}:{size}{finished}",
                 _Image(reopen, row_id, well, run, size),
                 None if math.isnan(hours) else float(hours),
                 None if math.isnan(seconds) else datetime.fromtimestamp(seconds, UTC),
