@@ -34,9 +34,19 @@ def card_in(folder: Path) -> ModelCard | None:
     """A card that was copied from another bundle counts for nothing."""
     try:
         card = ModelCard.model_validate_json((folder / CARD).read_bytes())
-    except (FileNotFoundError, ValidationError):
+    except (OSError, ValidationError):
         return None
     return card if card.model == Manifest.read(folder).fingerprint else None
+
+
+def newest_card(archive: Archive, fingerprint: str, folder: Path | None = None) -> ModelCard | None:
+    """Store a folder's card first, so that a verdict that refuses its bundle reaches the pages."""
+    if folder and (card := card_in(folder)):
+        archive.put_card(card)
+    try:
+        return archive.card(fingerprint)
+    except (DamagedObjectError, ValidationError):
+        return None
 
 
 def admit(name: str, card: ModelCard | None, settings: Settings) -> None:
@@ -74,8 +84,6 @@ def store_bundle(archive: Archive, folder: Path) -> str:
     archive.registry.put(
         manifest.fingerprint, [folder / MANIFEST, folder / "weights.safetensors", *morphology]
     )
-    if card := card_in(folder):
-        archive.put_card(card)
     return manifest.fingerprint
 
 
@@ -97,6 +105,8 @@ class Deployment:
     def keep(self) -> None:
         """Store a bundle given as a folder, so that its cycles can go on with it after a switch."""
         if self._given:
+            card = newest_card(self._archive, self.serving, self._given)
+            admit(self._settings.model or "starter", card, self._settings)
             store_bundle(self._archive, self._given)
 
     def follow(self, switch: Callable[[str], None]) -> bool:
@@ -104,7 +114,8 @@ class Deployment:
         now = time.monotonic()
         if self._given or now - self._looked_at < SECONDS_BETWEEN_LOOKS:
             return False
-        self._looked_at, chosen = now, self._archive.registry.chosen()[-1]
+        self._looked_at = now
+        chosen = [self.serving, *self._archive.registry.chosen()][-1]  # An emptied one names none.
         if chosen == self.serving or now < self._refused_until.get(chosen, 0):
             return False
         try:

@@ -4,7 +4,7 @@ import logging
 from argparse import Namespace
 
 from embryostream.cli.archives import open_archive
-from embryostream.cli.deployment import admit, card_in, store_bundle
+from embryostream.cli.deployment import admit, newest_card, store_bundle
 from embryostream.cli.models import bundle_for, encoder_file
 from embryostream.inference.manifest import bundle_folder
 from embryostream.schemas.errors import InputError
@@ -26,11 +26,12 @@ def model(args: Namespace, settings: Settings) -> None:
     elif args.what == "rollback":
         if len(registry.chosen()) < 2:
             raise InputError("No model was chosen before this one. See `embryostream model list`.")
+        _checked(archive, registry.chosen()[-2], settings)
         registry.roll_back()
     if args.what != "list":
         log.info("Processes started with --model archive switch within seconds.")
     for fingerprint in registry.fingerprints():
-        card = archive.card(fingerprint)
+        card = newest_card(archive, fingerprint)
         verdict = "unevaluated" if card is None else "gain" if card.gain else "no gain"
         state = "serving" if registry.chosen()[-1:] == [fingerprint] else "kept"
         print(fingerprint, state, verdict, sep="\t")
@@ -41,6 +42,6 @@ def _checked(archive: Archive, name: str, settings: Settings) -> str:
     kept = archive.registry.has(name)
     folder = archive.registry.fetch(name, settings.cache_dir) if kept else bundle_folder(name)
     manifest = bundle_for(str(folder)).manifest
-    admit(name, archive.card(name) if kept else card_in(folder), settings)
+    admit(name, newest_card(archive, manifest.fingerprint, folder), settings)
     encoder_file(manifest, folder, settings)
     return name if kept else store_bundle(archive, folder)

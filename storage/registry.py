@@ -5,7 +5,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from embryostream.schemas.errors import DamagedObjectError
+from embryostream.schemas.errors import DamagedObjectError, InputError
 from embryostream.storage.frame_table import digest_of
 from embryostream.storage.store import Store
 
@@ -32,7 +32,14 @@ class Registry:
 
     def fetch(self, fingerprint: str, cache: Path) -> Path:
         """Give a folder that holds the bundle, each file checked against its hash."""
-        folder, stored = cache / "bundles" / fingerprint, f"bundles/{fingerprint}"
+        folder = cache / "bundles" / fingerprint
+        try:
+            self._copy(f"bundles/{fingerprint}", folder)
+        except OSError as error:
+            raise InputError(f"{folder}: {error.strerror}. Give another `cache_dir`.") from None
+        return folder
+
+    def _copy(self, stored: str, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         for found in filter(None, map(_FILE.fullmatch, self._store.names(stored))):
             file = folder / found["name"]
@@ -45,7 +52,6 @@ class Registry:
             with tempfile.NamedTemporaryFile(dir=folder, delete=False) as partial:
                 partial.write(data)
             shutil.move(partial.name, file)
-        return folder
 
     def chosen(self) -> list[str]:
         """Give the choices that stand, the serving one last. A rollback takes one back."""

@@ -31,7 +31,8 @@ class CycleAlerts:
         book = self._book(f"cycle:{ranking.cycle_id}")
         finding, order = self._rule.review(scores, ranking, known_order, book.last("ranking"))
         book.update("ranking", finding, ranking.hours, ranking.basis)
-        if switched:  # What a new model makes of old frames is no news. The next frame decides.
+        # What a new model makes of old frames is no news. The next frame decides, if one will come.
+        if switched and not ranking.finished:
             return order
 
         timeline = scores.timeline

@@ -56,6 +56,16 @@ class Cycle:
         self.add(
             (d, name) for d in self.frames.dishes for name in archive.batches(d, embedding.name)
         )
+        if self.confirmed is None and self._switching:
+            # Frames that were embedded again are neither new nor days late.
+            self._counted = len(self.frames.table)
+
+    @property
+    def _switching(self) -> bool:
+        """Hold until the new model's results are confirmed, so also after a crash halfway."""
+        own = self.bundle.fingerprint
+        confirmed = self.confirmed and self.confirmed.model == own
+        return not confirmed and any(model != own for model in self._models)
 
     @property
     def needs_publishing(self) -> bool:
@@ -82,7 +92,7 @@ class Cycle:
     def publish(self, drift: DriftWatch) -> None:
         """Publish every result whose inputs have changed since the checkpoint."""
         # 1. A switch of model is an input like any other, so it is stored before it is used.
-        switched = self._register_model()
+        self._register_model()
         changes, timeline = self._changes(), self._timeline()
         scores = self._scores = Scores(timeline, self.bundle, self._outbox.metrics, self._scores)
         revision = ranking_revision(timeline, changes)
@@ -99,7 +109,7 @@ class Cycle:
         # A correction raises no ranking alert: whatever order it brings counts as known.
         unrevised = before and (before.rescoring_changes, before.corrections) == corrections
         order = self._alerts.review(
-            scores, ranking, before.known_order if before and unrevised else (), switched
+            scores, ranking, before.known_order if before and unrevised else (), self._switching
         )
 
         # 3. Then the earlier rows that a late frame or a correction has altered.
@@ -125,16 +135,14 @@ class Cycle:
         drift.see(scores, due[timeline.row[due] >= self._counted])
         self._counted = len(self.frames.table)
 
-    def _register_model(self) -> bool:
-        """Say whether another model scored the cycle until now."""
-        if new := self._models[-1:] != [self.bundle.fingerprint]:
+    def _register_model(self) -> None:
+        if self._models[-1:] != [self.bundle.fingerprint]:
             archive = self._outbox.archive
             archive.put_model(self.cycle_id, len(self._models), self.bundle.fingerprint)
             self._models.append(self.bundle.fingerprint)
             if len(self._models) > 1:
                 # If this scorer has in fact lost the cycle, its owner must hear and switch back.
                 self._outbox.publish([CycleEvent(cycle_id=self.cycle_id)])
-        return new and len(self._models) > 1
 
     def _changes(self) -> ChangeCounts:
         return ChangeCounts(self._ever_in, len(self._models))

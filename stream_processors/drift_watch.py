@@ -1,5 +1,7 @@
 """Keeps the drift gauges, for the bundle that serves."""
 
+import math
+
 from embryostream.inference.bundle import Bundle
 from embryostream.inference.drift import RecentMean, standard_scores
 from embryostream.inference.tracks import Indices
@@ -12,6 +14,9 @@ class DriftWatch:
     def __init__(self, bundle: Bundle, metrics: Metrics) -> None:
         self._bundle, self._metrics = bundle, metrics
         self._distance, self._score = RecentMean(), RecentMean()
+        # The last bundle's values would stand for ever if this one measures neither.
+        metrics.embedding_drift.set(math.nan)
+        metrics.score_drift.set(math.nan)
 
     def see(self, scores: Scores, frames: Indices) -> None:
         """Take in frames that have been scored for the first time."""

@@ -42,7 +42,8 @@ def altered(bundle, **changes):
 
 OLD, SAME_ENCODER = small_bundle(), small_bundle(1)
 NEW = altered(small_bundle(2), morphology_sha256="1" * 64)
-BUNDLES = {bundle.fingerprint: bundle for bundle in (OLD, SAME_ENCODER, NEW)}
+STRICT = altered(SAME_ENCODER, familiar_distance=0.1)
+BUNDLES = {bundle.fingerprint: bundle for bundle in (OLD, SAME_ENCODER, NEW, STRICT)}
 
 
 class SwitchingLab(Lab):
@@ -131,6 +132,35 @@ def test_a_crash_in_the_middle_of_a_switch_loses_nothing(running, writes):
     assert_settled_on(NEW, lab, inputs)
 
 
+@pytest.mark.parametrize("writes", [1, 4])
+def test_a_switch_that_is_cut_short_raises_no_alert_about_old_frames(running, writes):
+    lab, _ = running
+    lab.switch(STRICT)
+    lab.fail_after = writes
+    with pytest.raises(UnavailableError):
+        lab.settle()
+    lab.settle()
+    assert {entry.status for entry in lab.ranking().embryos} == {"unfamiliar"}
+    assert {alert.kind for alert in only(Alert, lab.published)} == {"time"}
+
+
+def test_a_cycle_that_finishes_as_its_model_changes_has_its_alerts_resolved(running):
+    lab, _ = running
+    lab.accept(change("A", DishFinished(), "person"))
+    lab.switch(SAME_ENCODER)
+    lab.settle()
+    assert only(Alert, lab.published)[-1].resolved_at
+
+
+def test_frames_embedded_again_count_as_neither_new_nor_late(running):
+    lab, _ = running
+    lab.switch(NEW)
+    lab.settle()
+    lab.send(*rounds("A", (1, 2, 3), [25]))
+    value = lab.metrics.registry.get_sample_value
+    assert value("embryostream_frames_total", {"status": "ok"}) == 75
+
+
 def test_a_finished_cycle_keeps_its_model_and_is_not_embedded_again(running):
     lab, _ = running
     lab.send(change("A", DishFinished(), "person"))
@@ -185,13 +215,23 @@ def test_drift_shows_frames_and_scores_unlike_the_training_data():
     assert drift("STRANGE", 0.6) > 2
 
 
-def saved(bundle, folder, gain=None):
+def test_a_switch_leaves_no_drift_of_the_last_bundle():
+    lab = Lab(altered(OLD, measured={"score_mean_day0": 9, "score_sd_day0": 0.1}))
+    lab.send(interval("A"), *rounds("A", (1, 2), (1, 2, 3)))
+    value = lab.metrics.registry.get_sample_value
+    assert value("embryostream_score_drift") < -1
+    lab.scorer.switch(SAME_ENCODER)
+    assert math.isnan(value("embryostream_score_drift"))
+    assert math.isnan(value("embryostream_embedding_drift"))
+
+
+def saved(bundle, folder, gain=None, year=2025):
     altered(bundle, morphology_sha256=MorphologyWeights.open().sha256).save(folder)
     fingerprint = Bundle.load(str(folder)).fingerprint
     if gain is not None:
         card = {"model": fingerprint, "gain": gain, "verdict": (), "figures": {}}
         (folder / CARD).write_text(
-            ModelCard(**card, evaluated_at=datetime.now(UTC)).model_dump_json()
+            ModelCard(**card, evaluated_at=datetime(year, 1, 1, tzinfo=UTC)).model_dump_json()
         )
     return fingerprint
 
@@ -212,12 +252,63 @@ def test_another_bundles_card_counts_for_nothing(tmp_path):
         check_model(Settings(model=str(tmp_path)))
 
 
-def test_a_process_follows_use_and_rollback_and_passes_over_a_damaged_bundle(
-    tmp_path, capsys, monkeypatch
-):
-    def model(*words):
-        return main(["model", *map(str, words), "--data-dir", str(tmp_path / "data")])
+@pytest.fixture
+def model(tmp_path, monkeypatch):
+    monkeypatch.setenv("EMBRYOSTREAM_CACHE_DIR", str(tmp_path / "commands"))
+    return lambda *words: main(["model", *map(str, words), "--data-dir", str(tmp_path / "data")])
 
+
+@pytest.fixture
+def archive(tmp_path):
+    return Archive(FolderStore(tmp_path / "data" / "archive"))
+
+
+def test_the_newest_card_decides_whether_the_folder_or_the_archive_has_it(tmp_path, model, archive):
+    fingerprint = saved(OLD, tmp_path / "copy", gain=True)
+    assert model("use", tmp_path / "copy") == 0
+    saved(OLD, tmp_path / "judged again", gain=False, year=2026)
+    assert model("use", tmp_path / "judged again") == 2
+    assert not archive.card(fingerprint).gain
+    assert model("use", tmp_path / "copy") == 2
+    with pytest.raises(InputError, match="did not beat"):
+        Deployment(Settings(model=str(tmp_path / "copy")), archive, Metrics()).keep()
+
+
+def test_a_rollback_is_checked_as_a_choice_is(tmp_path, model, archive, capsys):
+    first, second = saved(OLD, tmp_path / "1", gain=True), saved(SAME_ENCODER, tmp_path / "2", True)
+    assert model("use", tmp_path / "1") == model("use", tmp_path / "2") == 0
+    (weights,) = (key for key in archive.store.keys(f"bundles/{first}") if "-weights" in key)
+    whole = archive.store.get(weights)
+    archive.store.put(weights, whole[:100])
+    assert (model("rollback"), archive.registry.chosen()[-1]) == (1, second)
+    archive.store.put(weights, whole)
+
+    archive.store.put(*archive.store.keys(f"cards/{first}"), b"bit rot")
+    assert (model("rollback"), archive.registry.chosen()[-1]) == (2, second)
+    assert model("rollback", "--unproven") == 0
+    assert f"{first}\tserving\tunevaluated" in capsys.readouterr().out
+
+
+def test_a_process_keeps_its_model_if_its_cache_fails_or_the_choices_are_lost(
+    tmp_path, model, archive, monkeypatch
+):
+    monkeypatch.setattr("embryostream.cli.deployment.SECONDS_BETWEEN_LOOKS", 0)
+    first, _ = saved(OLD, tmp_path / "1", gain=True), saved(SAME_ENCODER, tmp_path / "2", True)
+    assert model("use", tmp_path / "1") == 0
+    (tmp_path / "a file").touch()
+    models = Deployment(
+        Settings(model="archive", cache_dir=tmp_path / "a file"), archive, Metrics()
+    )
+    assert model("use", tmp_path / "2") == 0
+    assert not models.follow(models.bundle)
+    for key in list(archive.store.keys("serving")):
+        archive.store.delete(key)
+    assert (models.follow(models.bundle), models.serving) == (False, first)
+
+
+def test_a_process_follows_use_and_rollback_and_passes_over_a_damaged_bundle(
+    tmp_path, model, archive, capsys, monkeypatch
+):
     def followed():
         models.follow(models.bundle)
         return models.serving
@@ -228,7 +319,6 @@ def test_a_process_follows_use_and_rollback_and_passes_over_a_damaged_bundle(
     )
     assert model("use", tmp_path / "0") == 0
     assert model("rollback") == model("use", tmp_path / "2") == 2
-    archive = Archive(FolderStore(tmp_path / "data" / "archive"))
     settings = Settings(model="archive", cache_dir=tmp_path / "cache")
     models = Deployment(settings, archive, Metrics())
     assert (models.serving, archive.card(first).gain) == (first, True)
