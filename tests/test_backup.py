@@ -4,6 +4,7 @@ import shutil
 from contextlib import suppress
 
 import pytest
+from minio.deleteobjects import DeleteObject
 
 from embryostream.cli.main import main
 from embryostream.custody.backup import back_up
@@ -12,6 +13,7 @@ from embryostream.schemas.errors import ExpiredError, InputError, UnavailableErr
 from embryostream.storage.archive import Archive
 from embryostream.storage.newest import Newest
 from embryostream.storage.store import FolderStore
+from support.cluster import cluster_values
 from support.compare import assert_same_rankings, assert_same_rows
 from support.one_process import OneProcess
 from support.scripted_lab import dish_name, newest_in
@@ -19,13 +21,30 @@ from support.scripted_lab import dish_name, newest_in
 DISH, CYCLE = dish_name(0), "cycle-000"
 
 
+on_both_stores = pytest.mark.parametrize(
+    "lab", ["folder", pytest.param("minio", marks=pytest.mark.servers)], indirect=True
+)
+
+
 @pytest.fixture
-def lab(tmp_path):
-    lab = OneProcess(tmp_path, keep_images_days=30)
+def lab(tmp_path, request):
+    on_minio = getattr(request, "param", None) == "minio"
+    server = cluster_values(request.getfixturevalue("servers")) if on_minio else {}
+    lab = OneProcess(tmp_path, keep_images_days=30, **server)
     lab.script.image(30)
     lab.script.update_records()
     lab.work()
     return lab
+
+
+def lose_archive(lab):
+    if not lab.settings.s3_url:
+        shutil.rmtree(lab.data / "archive")
+        return
+    client, bucket = lab.archive.store._client, lab.settings.bucket
+    objects = client.list_objects(bucket, recursive=True)
+    assert not list(client.remove_objects(bucket, [DeleteObject(o.object_name) for o in objects]))
+    client.remove_bucket(bucket)
 
 
 def first_row(archive, dish=DISH):
@@ -33,6 +52,7 @@ def first_row(archive, dish=DISH):
     return archive.batch(dish, next(archive.batches(dish, encoder)))[0]
 
 
+@on_both_stores
 def test_after_a_restore_the_frames_records_actions_and_alerts_since_the_backup_come_back(
     lab, tmp_path
 ):
@@ -45,7 +65,7 @@ def test_after_a_restore_the_frames_records_actions_and_alerts_since_the_backup_
     before, alerts, audit = newest_in(lab.archive), lab.get("alerts?state=all"), lab.get("audit")
     assert alerts["total"]
 
-    shutil.rmtree(lab.data / "archive")
+    lose_archive(lab)
     assert lab.command("restore", tmp_path / "backup") == 0
     lab.start()
     assert len(newest_in(lab.archive).rows()) == 90
@@ -154,6 +174,7 @@ def test_two_installations_are_never_mixed_and_half_a_restore_does_not_serve(
     assert newest_in(restored).rows() == newest_in(lab.archive).rows()
 
 
+@on_both_stores
 def test_old_images_expire_in_the_archive_and_its_backup_and_their_scores_stay(lab, tmp_path):
     for name in ("old", "nightly"):
         assert lab.command("backup", tmp_path / name) == 0

@@ -16,6 +16,7 @@ from embryostream.monitoring.metrics import Metrics
 from embryostream.schemas.settings import Settings
 from embryostream.storage.archive import Archive
 from embryostream.storage.outbox import Outbox, Readers
+from embryostream.storage.s3 import S3Store
 from embryostream.storage.store import FolderStore
 from embryostream.stream_processors.embedded import Pipeline
 from support.scripted_lab import ScriptedLab
@@ -29,7 +30,8 @@ class OneProcess:
         self.data, self.cache = self.settings.data_dir, self.settings.cache_dir
         self.skipped, self.published = 0.0, []
         self._config = root / "lab.toml"
-        self._config.write_text(f"data_dir = '{self.data}'\ncache_dir = '{self.cache}'\n")
+        values = settings | {"data_dir": self.data, "cache_dir": self.cache}
+        self._config.write_text("".join(f"{name} = '{v}'\n" for name, v in values.items()))
         self.start()
 
     def clock(self):
@@ -37,7 +39,8 @@ class OneProcess:
 
     def start(self):
         settings, bundle = self.settings, Bundle.load(self.settings.model)
-        self.archive = Archive(FolderStore(self.data / "archive"))
+        store = S3Store(settings) if settings.s3_url else FolderStore(self.data / "archive")
+        self.archive = Archive(store)
         screens = Screens(self.data, self.archive, self.clock)
         self.index, self.encoder = screens.index, TextEncoder(bundle.manifest.embedding)
         results = Outbox(self.archive, Readers(self.index, self), Metrics(), self.clock)
