@@ -158,6 +158,24 @@ def test_a_model_that_repeats_the_grade_does_not_beat_it_on_any_scale(grades):
     assert found.finding == "unclear"
 
 
+@pytest.mark.parametrize("layout", ["{}.{}", "{}-{}"])
+def test_a_model_that_repeats_a_fine_grade_neither_beats_it_nor_loses_to_it(layout):
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        levels = rng.integers(10, 100, 150)
+        chances = (0.05 + levels / 170).round(4)
+        rows = enumerate(zip(chances, rng.random(150) < chances, levels, strict=True))
+        cases = [case(n, c, born, grade=layout.format(*str(at))) for n, (c, born, at) in rows]
+        assert against("grade", cases).finding in {"unclear", "flattered"}
+
+
+def test_a_lead_within_days_that_rests_on_one_patient_is_no_gain():
+    cases = [case(n, 0.5 + n / 1000, 1, age=25 + n % 15, last_hour=118) for n in range(40)]
+    cases += [case(n, 0.1, 0, age=25 + n % 20, last_hour=68) for n in range(40, 99)]
+    cases.append(case(99, 0.49, 0, age=26, last_hour=118))
+    assert against("age", cases).finding == "day of transfer"
+
+
 def test_discards_raise_only_the_figure_that_names_them():
     ages, chances, births = clinic(300)
     kept = singles(ages, chances, births, last_hour=120)

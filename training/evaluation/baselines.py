@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from sklearn.feature_extraction import DictVectorizer
@@ -13,26 +14,38 @@ from embryostream.training.evaluation.cases import Case, Codes, Numbers, column
 from embryostream.training.evaluation.measures import Sample, point_auc
 
 FOLDS = 5
+MOST_UNREAD = 0.1
+"""With more of the grades on an unknown scale, their usual order is no fair rival."""
+_NUMBER = re.compile(r"\d+(\.\d+)?")
 _GARDNER = re.compile(r"([1-6]) ?([A-D]) ?([A-D])")
 _LETTERS = {"A": 3.0, "B": 2.0, "C": 1.0, "D": 0.0}
 _WORDS = {"EXCELLENT": 8.0, "GOOD": 7.0, "FAIR": 5.0, "POOR": 3.0}
 
 
-def by_age(cases: Sequence[Case]) -> Numbers:
+class Orders(NamedTuple):
+    at_best: Numbers
+    """May be fitted to the judged outcomes, which flatters it. A model must beat this one."""
+    at_least: Numbers
+    """Knows no patient's own outcome. A model is worse only if it loses to this one too."""
+
+
+def by_age(cases: Sequence[Case]) -> Orders:
     """Score transferred embryos of known age: younger first, unless a curve does better."""
     ages = column(cases, lambda case: case.record.age)
     if len(np.unique(ages)) < 2:
-        return -ages
+        return Orders(-ages, -ages)
     return _better(cases, -ages, SplineTransformer(n_knots=4).fit_transform(ages[:, None]))
 
 
-def by_grade(cases: Sequence[Case]) -> Numbers:
+def by_grade(cases: Sequence[Case]) -> Orders:
     """Score graded, transferred embryos. A lab's own scale is learned from its results."""
     grades = [case.outcome.grade or "" for case in cases]
     usual = np.array([_usual_worth(grade) for grade in grades])
-    usual[np.isnan(usual)] = np.nanmedian(usual) if np.isfinite(usual).any() else 0
+    unread = np.isnan(usual)
+    usual[unread] = 0 if unread.all() else np.nanmedian(usual)
     parts = [{"whole": g, **{str(at): sign for at, sign in enumerate(g)}} for g in grades]
-    return _better(cases, usual, DictVectorizer(sparse=False).fit_transform(parts))
+    terms = DictVectorizer(sparse=False).fit_transform(parts)
+    return _better(cases, usual, terms, terms_only=unread.mean() > MOST_UNREAD)
 
 
 def _usual_worth(grade: str) -> float:
@@ -41,25 +54,34 @@ def _usual_worth(grade: str) -> float:
         # An early blastocyst ranks below a full one; beyond that the two letters count most.
         grown = min(int(expansion), 5) / 2 - 2 * (int(expansion) < 3)
         return grown + 0.9 * _LETTERS[inner] + 1.1 * _LETTERS[outer]
-    if grade.isdecimal():
+    if _NUMBER.fullmatch(grade):
         return -float(grade)
     return _WORDS.get(grade, 2 * _LETTERS.get(grade, np.nan) + 2)
 
 
-def _better(cases: Sequence[Case], usual: Numbers, terms: Numbers) -> Numbers:
+def _better(
+    cases: Sequence[Case], usual: Numbers, terms: Numbers, terms_only: bool = False
+) -> Orders:
     """Fit the usual order, and the freer terms, and keep that which foretells other patients best.
 
-    It is then fitted on all, which flatters it a little. Scores from the folds would break its
-    ties the wrong way, and a model that merely repeats it would win.
+    Scores from the folds break its ties the wrong way, so a model that merely repeats it would
+    beat them. Fitted on all, it learns births by heart, so that the same model would lose.
     """
     sample = Sample.of(cases)
     if sample.rarer() < 2 * FOLDS:
-        return usual
+        return Orders(usual, usual)
     folds = list(GroupKFold(FOLDS).split(terms, groups=sample.patients))
-    fits = _Logistic(scale(usual)[:, None], sample.births), _Logistic(terms, sample.births)
-    best = min(fits, key=lambda fit: sum(fit.loss(train, test) for train, test in folds))
-    fitted = best.logits(np.arange(len(cases))).round(6)
-    return max(usual, fitted, key=lambda by: point_auc(sample._replace(scores=by)))
+    tried = [terms] if terms_only else [scale(usual)[:, None], terms]
+    fits = [_Logistic(each, sample.births) for each in tried]
+    best, held_out = min(
+        ((fit, fit.held_out(folds)) for fit in fits),
+        key=lambda pair: (np.logaddexp(0, pair[1]) - sample.births * pair[1]).sum(),
+    )
+
+    def or_usual(fitted: Numbers) -> Numbers:
+        return max(usual, fitted.round(6), key=lambda by: point_auc(sample._replace(scores=by)))
+
+    return Orders(or_usual(best.logits(np.arange(len(cases)))), or_usual(held_out))
 
 
 class _Logistic:
@@ -77,6 +99,8 @@ class _Logistic:
         logits: Numbers = model.decision_function(rows)[self._row_of]
         return logits
 
-    def loss(self, train: Codes, test: Codes) -> float:
-        logits = self.logits(train)[test]
-        return float((np.logaddexp(0, logits) - self._births[test] * logits).sum())
+    def held_out(self, folds: Sequence[tuple[Codes, Codes]]) -> Numbers:
+        logits = np.zeros(len(self._births))
+        for train, test in folds:
+            logits[test] = self.logits(train)[test]
+        return logits

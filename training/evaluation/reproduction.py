@@ -71,7 +71,7 @@ class Reproduction:
         """Give age alone, and the true chances if they are known."""
         rows = []
         if aged := [example for example in self._test if example.record.age is not None]:
-            order = by_age(given(aged, np.zeros(len(aged))))
+            order = by_age(given(aged, np.zeros(len(aged)))).at_best
             # Only its order means anything, so it has no F1, and no sum for a treatment.
             rows.append(self._reference("age alone", given(aged, order), ordinal=True))
         if self._chances:

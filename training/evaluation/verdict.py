@@ -78,6 +78,11 @@ def _against(rival: str, comparison: Comparison) -> Sentence:
         "worse": (f"It does worse than {rival}.", ""),
         "unclear": (unknown, " That interval includes no difference at all."),
         "no skill": (unknown, " But it is not clearly better than a coin, which gets 0.5."),
+        "flattered": (
+            unknown,
+            " But the rival's order was fitted to these very births, and its lead is not clear "
+            "without that help.",
+        ),
         "day of transfer": (
             unknown,
             " But the lead is not clear among embryos chosen on the same day of culture, so it may "
