@@ -17,8 +17,9 @@ from embryostream.training.evaluation.tables import Tables
 from embryostream.training.evaluation.truth import true_chances
 from embryostream.training.examples import Example
 from embryostream.training.fit import Recipe
+from embryostream.training.leaks import refuse_leaks
 from embryostream.training.people import IdKey
-from embryostream.training.splits import eight_one_one
+from embryostream.training.splits import eight_one_one, split_by
 from embryostream.training.stills import Stills, read_stills
 from embryostream.training.tabular import check_installed
 from embryostream.training.train import check_transfers
@@ -46,6 +47,8 @@ def reproduce(args: Namespace, settings: Settings) -> None:
 
     def refuse_early(examples: Sequence[Example], _: IdKey) -> None:
         check_transfers(eight_one_one(examples, recipe.seed).fitted, recipe.members)
+        if set(args.tables) != {"blastocyst"}:
+            refuse_leaks(examples, settings.records or "The records")
         true_chances(args.outcomes.parent, (example.embryo_id for example in examples))
 
     def stills() -> dict[str, Stills]:
@@ -70,6 +73,7 @@ def reproduce(args: Namespace, settings: Settings) -> None:
             "turns": turns,
             "seed": args.seed,
         },
+        split_by=split_by(cohort.examples),
         references=work.references(),
     )
     width, epochs = args.cnn_width or DEFAULT_CHANNELS, args.cnn_epochs or args.epochs

@@ -24,6 +24,7 @@ from embryostream.stream_processors.overtaking import OvertakingRule
 from embryostream.stream_processors.replay import rankings_by_round, replay
 from embryostream.stream_processors.scores import Scores
 from embryostream.training.evaluation.scoring import scored
+from embryostream.training.evaluation.unseen import Unseen
 from embryostream.training.examples import Example
 from embryostream.training.fit import Recipe
 from embryostream.training.train import train
@@ -32,6 +33,7 @@ from support.cases import clinic, report_of
 from support.clinic import Encoders, write_clinic, write_table
 from support.cluster import Processes, wait_until
 from support.recordings import put
+from support.training_data import example
 
 
 def run(*args):
@@ -84,6 +86,17 @@ def test_patients_that_the_model_was_trained_on_are_refused(register, tmp_path, 
     copy = shutil.copytree(model, tmp_path / "copy", ignore=lambda *_: ["people.json"])
     assert run("evaluate", copy, *tables, "--out", tmp_path) == 2
     assert "lacks people.json" in capsys.readouterr().err
+
+
+def test_training_cycles_that_named_no_patient_are_admitted(register):
+    model, tables = register
+    manifest = Bundle.load(str(model)).manifest
+    partly = {"trained_on": {"split_by": "patient, but cycle only for 9 cycles"}}
+    named = [example(1, 1, record=Record(patient_key="a" * 32))]
+    assert not Unseen(model, manifest, tables[1]).cautions(named)
+    unseen = Unseen(model, manifest.model_copy(update=partly), tables[1])
+    assert "came twice" in unseen.cautions(named)[0]
+    assert "trained on none" not in unseen.selection(named, named)
 
 
 def test_a_card_that_cannot_be_written_is_left_beside_the_report(register, tmp_path, capsys):

@@ -7,7 +7,7 @@ from sklearn.metrics import roc_auc_score
 from embryostream.cli.main import main
 from embryostream.training import tabular
 from embryostream.training.evaluation import reproduction
-from support.clinic import HOURS, Encoders, write_clinic
+from support.clinic import HOURS, Encoders, write_clinic, write_table
 
 CYCLES = 14
 
@@ -56,3 +56,16 @@ def test_one_command_makes_all_three_tables_embeds_once_and_resumes(tmp_path, mo
     )
     assert encoders.embedded == CYCLES * 3 * len(HOURS)
     assert "±" in capsys.readouterr().out
+
+
+def test_a_field_that_gives_the_outcome_away_is_refused(tmp_path, capsys):
+    data = write_clinic(tmp_path, 60, arrested=0, hours=range(24, 25))
+    records = list(csv.DictReader((tmp_path / "records.csv").read_text().splitlines()))
+    write_table(tmp_path / "records.csv", [r | {"amh": 1 + n % 2} for n, r in enumerate(records)])
+    outcomes = [
+        {"embryo_id": f"{record['dish_id']}-1", "fate": "transfer", "births": n % 2}
+        for n, record in enumerate(records)
+    ]
+    write_table(tmp_path / "outcomes.csv", outcomes)
+    assert main(list(map(str, ("reproduce", *data, "--out", tmp_path / "out")))) == 2
+    assert "amh alone has an AUC" in capsys.readouterr().err

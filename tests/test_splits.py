@@ -105,6 +105,27 @@ def test_the_list_of_people_names_nobody_and_is_refused_under_another_key(tmp_pa
         people.unseen(examples, IdKey(b"another"))
 
 
+def test_a_table_is_known_again_when_its_rows_have_other_names_and_other_people_are_not():
+    def table(seed, name):
+        ages = np.random.default_rng(seed).uniform(25, 45, 200).round(1)
+        return [example(1, f"{name}{n}", record=Record(age=age)) for n, age in enumerate(ages)]
+
+    people = People.of(table(0, "old")[:180], KEY)
+    assert len(people.unseen(table(1, "new"), KEY)) == 200
+    with pytest.raises(InputError, match="under other names"):
+        people.unseen(table(0, "new"), KEY)
+
+
+def test_a_field_that_rules_a_birth_out_is_found_out_unless_it_is_age():
+    def record(n):
+        lost = n % 3 == 1 and n < 750
+        extra = {"miscarried": float(lost)} | ({"week_of_loss": 8.0} if lost and n < 150 else {})
+        return Record(age=46 if lost else 35, extra=extra)
+
+    examples = [example(1, n, float(n % 3 == 0), record=record(n)) for n in range(1500)]
+    assert leaks(examples).keys() == {"miscarried", "week_of_loss"}
+
+
 def transfers(seed, count):
     rng, examples = np.random.default_rng(seed), []
     for cycle in range(count):

@@ -41,7 +41,8 @@ def measured_bundle(
         preprocessing=PREPROCESSING,
         first_hour=hours[0],
         last_hour=hours[1],
-        trained_on=described(fitted, recipe),
+        # A record stands in as one blank frame.
+        trained_on=described(fitted, recipe) | ({"frames": 0} if recipe.inputs == "e" else {}),
         measured={},
         **stated,
     )

@@ -16,6 +16,8 @@ HONEST_AUC = 0.65
 """About what age reaches among transfers, and no other single field comes near it."""
 HONEST_RATE = 0.7
 """No group of transfers that can be told during culture gives births more often than this."""
+LOWEST_HONEST_RATE = 0.05
+"""Only age, which is spared the test, can foretell a rate below this."""
 CHANCE_OF_FALSE_ALARM = 1e-5
 _BINS = _PARTS = 8
 
@@ -40,7 +42,7 @@ def leaks(examples: Sequence[Example]) -> dict[str, str]:
     if born.all() or not born.any():
         return {}
     columns = columns_of([example.record for example in transfers])
-    causes = {name: _cause(_groups(values), born) for name, values in columns.items()}
+    causes = {name: _cause(name, _groups(values), born) for name, values in columns.items()}
     return {name: cause for name, cause in causes.items() if cause}
 
 
@@ -55,7 +57,7 @@ def _groups(values: Sequence[float | str | None]) -> NDArray[np.int64]:
     return groups
 
 
-def _cause(groups: NDArray[np.int64], born: NDArray[np.bool_]) -> str | None:
+def _cause(name: str, groups: NDArray[np.int64], born: NDArray[np.bool_]) -> str | None:
     # 1. It tells births from failures, as a pregnancy test does. Each transfer is foretold by the
     #    others of its group, so that many small groups cannot learn the outcomes by heart.
     sizes, births = np.bincount(groups), np.bincount(groups, born)
@@ -78,4 +80,10 @@ def _cause(groups: NDArray[np.int64], born: NDArray[np.bool_]) -> str | None:
     chances = binom.sf(births - 1, sizes, honest)
     if chances[worst := chances.argmin()] < CHANCE_OF_FALSE_ALARM:
         return f"singles out {sizes[worst]:,} transfers, of which {births[worst]:,.0f} gave a birth"
+
+    # 3. Some value, or having one at all, rules a birth out, as a miscarriage does.
+    honest = np.append(np.full(len(sizes) - 1, min(LOWEST_HONEST_RATE, born.mean())), born.mean())
+    chances = np.where(births == 0, (1 - honest) ** sizes, 1)
+    if chances[worst := chances.argmin()] < CHANCE_OF_FALSE_ALARM and name != "age":
+        return f"singles out {sizes[worst]:,} transfers, of which none gave a birth"
     return None

@@ -2,6 +2,7 @@
 
 import hmac
 import secrets
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple, Self
@@ -16,6 +17,9 @@ from embryostream.training.examples import R, Recording, by_patient, joined, nam
 PEOPLE = "people.json"
 _NO_SECRET = b"embryostream: no id key was set"
 _DIGEST_BYTES = 8
+SAME_TABLE_SHARE, FEWEST_RECORDS = 0.7, 30
+"""Of the records that one cohort has once, other people have at most 1/e exactly once too."""
+_IDENTIFIERS = {"cycle_id", "patient_key", "egg_provider_key"}
 
 
 class IdKey(NamedTuple):
@@ -38,6 +42,8 @@ class People(Frozen):
     key_check: str
     patients: Literal["none", "comparable", "archive's own"]
     hashes: list[str] = Field(repr=False)
+    records: list[str] = Field([], repr=False)
+    """Those that only one cycle has. By them a table is known again when its names have changed."""
 
     @classmethod
     def of(cls, fitted: Sequence[Recording], key: IdKey) -> Self:
@@ -48,6 +54,7 @@ class People(Frozen):
             key_check=_digest(key, salt, ("key", "")),
             patients=_patients(fitted, key),
             hashes=sorted(_digest(key, salt, name) for name in names),
+            records=sorted(_lone_records(fitted, key, salt)),
         )
 
     def write(self, folder: Path) -> None:
@@ -85,7 +92,23 @@ class People(Frozen):
             return any(_digest(key, self.salt, name) in fitted for name in names)
 
         kept = set(joined(group for group in by_patient(embryos) if not seen(group)))
-        return [embryo for embryo in embryos if embryo in kept]
+        others = [embryo for embryo in embryos if embryo in kept]
+        lone = _lone_records(others, key, self.salt)
+        fewer, again = min(len(lone), len(self.records)), len(lone.intersection(self.records))
+        if fewer >= FEWEST_RECORDS and again > SAME_TABLE_SHARE * fewer:
+            raise InputError(
+                f"{again:,} of these records repeat those that the model was trained on, under "
+                "other names. Rows with no identifier are known again only in an unchanged file. "
+                "Give the file that `train` read, or only newer rows, or train again with "
+                "patient_id in the records."
+            )
+        return others
+
+
+def _lone_records(embryos: Sequence[Recording], key: IdKey, salt: str) -> set[str]:
+    records = {embryo.cycle_id: embryo.record for embryo in embryos}.values()
+    counts = Counter(record.model_dump_json(exclude=_IDENTIFIERS) for record in records)
+    return {_digest(key, salt, ("record", text)) for text, count in counts.items() if count == 1}
 
 
 def _patients(

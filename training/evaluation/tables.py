@@ -60,6 +60,7 @@ class Blastocyst(Frozen):
 class Tables(Frozen):
     simulation: bool
     trained_on: dict[str, int | float | str]
+    split_by: str
     references: tuple[Row, ...] = ()
     multimodal: tuple[Row, ...] = ()
     two_stage: tuple[Row, ...] = ()
@@ -72,6 +73,11 @@ class Tables(Frozen):
         mark = " (simulation)" * self.simulation
         if self.simulation:
             yield "**Simulation: these embryos and births were drawn by a program.**"
+        if self.split_by != "patient":
+            yield (
+                f"The split is by {self.split_by}: a patient who came twice may be on both sides, "
+                "which flatters every model."
+            )
         if rows := self.multimodal or self.two_stage:
             facts = ", ".join(f"{k.replace('_', ' ')}: {v}" for k, v in self.trained_on.items())
             embryo, treatment = rows[0].runs[0].embryo, rows[0].runs[0].treatment

@@ -18,6 +18,7 @@ from embryostream.training.splits import split_by
 class Unseen:
     def __init__(self, folder: Path, manifest: Manifest, outcomes: Path) -> None:
         self._people, self._folder, self._outcomes = People.read(folder), folder, outcomes
+        self._trained_unnamed = manifest.trained_on.get("split_by", "patient") != "patient"
         if self._people is None and manifest.basis == "clinical":
             raise InputError(
                 f"{folder}: lacks {PEOPLE}, so the patients that it was trained on cannot be "
@@ -42,6 +43,8 @@ class Unseen:
     def selection(self, offered: Sequence[Example], kept: Sequence[Example]) -> str:
         if self._people is None:
             return "All of these embryos were judged."
+        if len(kept) == len(offered) and self._unnamed(kept):
+            return "No identifier ties these embryos to those that the model was trained on."
         if len(kept) == len(offered):
             return "The model was trained on none of these patients."
         return (
@@ -56,7 +59,7 @@ class Unseen:
                 "This model lists no patients, so simulated cycles that it was trained on could "
                 "not be refused. Simulate with a seed that it has not seen."
             )
-        if split_by(kept) != "patient" or (self._people and self._people.patients == "none"):
+        if self._unnamed(kept):
             found.append(
                 "Some records name no patient, so those cycles could be told apart only as cycles. "
                 "A patient who came twice may be among both the trained and the judged, which "
@@ -65,6 +68,9 @@ class Unseen:
         if assumed := sum(example.hours_assumed for example in kept):
             found.append(f"The hours of {assumed:,} embryos are assumed from an interval.")
         return found
+
+    def _unnamed(self, kept: Sequence[Example]) -> bool:
+        return self._trained_unnamed or split_by(kept) != "patient"
 
 
 def flow_of(flow: Flow, unseen: int, cases: Sequence[Case]) -> list[Step]:
