@@ -105,7 +105,9 @@ class _Reader:
                 transfer = outcome.transfer_id or outcome.transferred_on
                 transfers.setdefault((patient, transfer), []).append(embryo_id)
         for (_, transfer), embryos in transfers.items():
-            self._share_births({name: rows[name] for name in embryos}, transfer is not None)
+            listed = {name: rows[name] for name in embryos}
+            for part in self._by_day(listed, records) if transfer else [listed]:
+                self._share_births(part, transfer is not None)
 
     def read_transfers(self) -> None:
         """Give each transferred embryo a name that is no well's, since the row names none."""
@@ -152,6 +154,26 @@ class _Reader:
             if rows.setdefault(embryo_id, row).cells != row.cells:
                 raise self._refusal(row, f"contradicts {rows[embryo_id].place}")
         return rows
+
+    def _by_day(self, rows: dict[str, Row], records: Mapping[str, Record]) -> list[dict[str, Row]]:
+        """Part transfers that share an id, since some labs count from 1 in each cycle."""
+        read = self.outcomes.by_embryo
+        days: dict[date | None, dict[str, Row]] = {}
+        for name, row in rows.items():
+            days.setdefault(read[name].transferred_on, {})[name] = row
+        if None not in days:
+            return list(days.values())
+        cycles = {records.get(read[name].dish_id, _NO_RECORD).cycle_id for name in rows}
+        counted = any("embryos_transferred" in row.cells for row in rows.values())
+        born = any(map(self._births, rows.values()))
+        if len(days) > 2 or (len(cycles) > 1 and born and not counted):
+            cause = "needs transferred_on, as the patient's transfer_id may name several transfers"
+            raise self._refusal(next(iter(days[None].values())), cause)
+        # A sheet may give the day in a transfer's first row only.
+        if day := next(filter(None, days), None):
+            for name in days[None]:
+                read[name] = read[name].model_copy(update={"transferred_on": day, "year": day.year})
+        return [rows]
 
     def _share_births(self, rows: dict[str, Row], together: bool) -> None:
         *_, last = rows.values()

@@ -297,6 +297,30 @@ def test_births_are_shared_with_embryos_that_the_sheet_does_not_list(saved):
     assert read_outcomes(path, {})["A-1"].births_per_embryo == 0.5
 
 
+@pytest.mark.parametrize(
+    ("rows", "labels"),
+    [
+        ("A-1,1,2019-03-20,\nB-1,1,2022-05-20,", [1, 1]),
+        ("A-1,1,2019-03-20,\nB-1,0,2022-05-20,", [1, 0]),
+        ("A-1,1,2022-05-20,\nB-1,1,2022-05-20,", [0.5, 0.5]),
+        ("A-1,1,2022-05-20,\nA-2,1,,", [0.5, 0.5]),
+        ("A-1,1,,2\nB-1,1,,2", [0.5, 0.5]),
+        ("A-1,0,,\nB-1,0,,", [0, 0]),
+        ("A-1,1,,\nB-1,1,,", None),
+        ("A-1,0,2019-03-20,\nA-2,0,2022-05-20,\nA-3,0,,", None),
+    ],
+)
+def test_a_transfer_id_that_a_patient_has_twice_joins_only_what_went_together(saved, rows, labels):
+    header = "embryo_id,births,transferred_on,embryos_transferred,fate,transfer_id"
+    path = saved("\n".join([header, *(f"{row},transfer,1" for row in rows.split("\n"))]))
+    records = {dish: Record(cycle_id=dish, patient_key="0" * 32) for dish in "AB"}
+    if labels is None:
+        with pytest.raises(InputError, match="needs transferred_on"):
+            read_outcomes(path, records)
+    else:
+        assert [o.births_per_embryo for o in read_outcomes(path, records).values()] == labels
+
+
 def test_a_transfer_date_that_reads_two_ways_is_settled_by_the_dish_or_refused(saved):
     table = "embryo_id,fate,transferred_on\n{}-1,transfer,01/02/2024"
     (outcome,) = read_outcomes(saved(table.format(DISH)), {}).values()

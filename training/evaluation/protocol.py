@@ -61,7 +61,7 @@ def _transfer(case: Case) -> Hashable:
     name = outcome.transfer_id or outcome.transferred_on
     if name is None and (outcome.embryos_transferred or 1) == 1:
         return outcome.embryo_id
-    return case.record.patient_key or case.cycle_id, name
+    return case.record.patient_key or case.cycle_id, name, outcome.transferred_on
 
 
 def _level(bootstrap: Bootstrap, sample: Sample, threshold: float) -> Level:
