@@ -7,14 +7,13 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pydantic import ValidationError
-
+from embryostream.cli.cards import card_in, newest_card
 from embryostream.cli.models import NO_MODEL, bundle_for, encoder_of
 from embryostream.inference.embedding import Embedding
 from embryostream.inference.encoder import Encoder
 from embryostream.inference.manifest import MANIFEST, STARTER, Manifest, bundle_folder
 from embryostream.monitoring.metrics import Metrics
-from embryostream.schemas.card import CARD, ModelCard
+from embryostream.schemas.card import ModelCard
 from embryostream.schemas.errors import DamagedObjectError, InputError, UnavailableError
 from embryostream.schemas.settings import Settings
 from embryostream.storage.archive import Archive
@@ -28,25 +27,6 @@ FOLLOW = "archive"
 """As `--model`: serve whatever `embryostream model use` chose last."""
 SECONDS_BETWEEN_LOOKS = 2.0
 SECONDS_BETWEEN_TRIES = 60.0
-
-
-def card_in(folder: Path) -> ModelCard | None:
-    """A card that was copied from another bundle counts for nothing."""
-    try:
-        card = ModelCard.model_validate_json((folder / CARD).read_bytes())
-    except (OSError, ValidationError):
-        return None
-    return card if card.model == Manifest.read(folder).fingerprint else None
-
-
-def newest_card(archive: Archive, fingerprint: str, folder: Path | None = None) -> ModelCard | None:
-    """Store a folder's card first, so that a verdict that refuses its bundle reaches the pages."""
-    if folder and (card := card_in(folder)):
-        archive.put_card(card)
-    try:
-        return archive.card(fingerprint)
-    except (DamagedObjectError, ValidationError):
-        return None
 
 
 def admit(name: str, card: ModelCard | None, settings: Settings) -> None:

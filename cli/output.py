@@ -1,24 +1,21 @@
 """Rankings and score rows, on standard output."""
 
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from rich import box
 from rich.console import Console, Group
 from rich.table import Table
 from rich.text import Text
 
+from embryostream.schemas.card import ModelCard
 from embryostream.schemas.errors import InputError
 from embryostream.schemas.messages import Basis, Message, Ranking, ScoreRow, Standing
-from embryostream.schemas.notices import NOTICES
+from embryostream.schemas.notices import full_notice
 from embryostream.storage.spreadsheet import csv_line
 
 _SPREAD = "Low to high is the spread of the ensemble, not a confidence interval; = marks a tie."
 _FATES = {"transfer": "transferred", "freeze": "frozen", "discard": "discarded"}
-
-
-def footer(basis: Basis) -> Text:
-    return Text(f"{NOTICES[basis]} {_SPREAD}", style="bold")
 
 
 def ranking_table(ranking: Ranking) -> Group:
@@ -64,11 +61,13 @@ def _note(entry: Standing) -> str:
 class Output:
     """Writes one format. A table and FHIR show rankings; the others show rows."""
 
-    def __init__(self, form: str) -> None:
+    def __init__(self, form: str, card_of: Callable[[str], ModelCard | None]) -> None:
+        """`card_of` gives the newest evaluation of a model, by its fingerprint."""
+        self._card_of = card_of
         self.wants_rows = form in ("csv", "jsonl")
         self._console = Console(width=None if sys.stdout.isatty() else 200, highlight=False)
         self._csv = form == "csv"
-        self._bases: set[Basis] = set()
+        self._models: dict[str, Basis] = {}
         self._header_due = True
         self._fhir = form == "fhir"
         self._unbundled: list[Ranking] = []
@@ -84,11 +83,11 @@ class Output:
 
     def ranking(self, ranking: Ranking) -> None:
         self.admit(ranking.basis)
+        self._models[ranking.model] = ranking.basis
         if self._fhir:
             self._unbundled.append(ranking)
-            return
-        self._bases.add(ranking.basis)
-        self._console.print(ranking_table(ranking))
+        else:
+            self._console.print(ranking_table(ranking))
 
     def rows(self, rows: Iterable[ScoreRow]) -> None:
         for row in rows:
@@ -112,11 +111,16 @@ class Output:
         self.close_table()
 
     def close_table(self) -> None:
+        notices = {
+            model: full_notice(basis, self._card_of(model)) for model, basis in self._models.items()
+        }
+        self._models.clear()
         if self._unbundled:
             from embryostream.cli.risk_assessment import bundle_json
 
-            print(bundle_json(self._unbundled, _note), flush=True)
+            print(bundle_json(self._unbundled, notices, _note), flush=True)
             self._unbundled.clear()
-        for basis in sorted(self._bases):
-            self._console.print(footer(basis), soft_wrap=True)
-        self._bases.clear()
+            return
+        for model, notice in notices.items():
+            which = f"Model {model}: " if len(notices) > 1 else ""
+            self._console.print(Text(f"{which}{notice} {_SPREAD}", style="bold"), soft_wrap=True)

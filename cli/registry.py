@@ -4,7 +4,8 @@ import logging
 from argparse import Namespace
 
 from embryostream.cli.archives import open_archive
-from embryostream.cli.deployment import admit, newest_card, store_bundle
+from embryostream.cli.cards import newest_card
+from embryostream.cli.deployment import admit, store_bundle
 from embryostream.cli.models import bundle_for, encoder_file
 from embryostream.inference.manifest import bundle_folder
 from embryostream.schemas.errors import InputError
@@ -33,7 +34,7 @@ def model(args: Namespace, settings: Settings) -> None:
     for fingerprint in registry.fingerprints():
         card = newest_card(archive, fingerprint)
         verdict = "unevaluated" if card is None else "gain" if card.gain else "no gain"
-        state = "serving" if registry.chosen()[-1:] == [fingerprint] else "kept"
+        state = "chosen" if registry.chosen()[-1:] == [fingerprint] else "kept"
         print(fingerprint, state, verdict, sep="\t")
 
 

@@ -1,22 +1,23 @@
 """Rankings as a FHIR R4 bundle with a RiskAssessment for each embryo."""
 
 import uuid
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from fhir.resources.R4B.bundle import Bundle
 
 from embryostream.schemas.messages import Ranking, Standing
-from embryostream.schemas.notices import NOTICES
 
 SYSTEM = "urn:embryostream"
 
 
-def bundle_json(rankings: Iterable[Ranking], remark_on: Callable[[Standing], str]) -> str:
+def bundle_json(
+    rankings: Iterable[Ranking], notices: Mapping[str, str], remark_on: Callable[[Standing], str]
+) -> str:
     entries = [
         {
             "fullUrl": _url(ranking, entry),
-            "resource": _assessment(ranking, entry, remark_on(entry)),
+            "resource": _assessment(ranking, entry, [notices[ranking.model], remark_on(entry)]),
         }
         for ranking in rankings
         for entry in ranking.embryos
@@ -31,7 +32,7 @@ def _url(ranking: Ranking, entry: Standing) -> str:
     return uuid.uuid5(uuid.NAMESPACE_URL, name).urn
 
 
-def _assessment(ranking: Ranking, entry: Standing, remark: str) -> dict[str, Any]:
+def _assessment(ranking: Ranking, entry: Standing, notes: list[str]) -> dict[str, Any]:
     assessment: dict[str, Any] = {
         "resourceType": "RiskAssessment",
         "identifier": [{"system": f"{SYSTEM}:embryo", "value": entry.embryo_id}],
@@ -42,7 +43,6 @@ def _assessment(ranking: Ranking, entry: Standing, remark: str) -> dict[str, Any
         "method": {"coding": [{"system": f"{SYSTEM}:model", "code": ranking.model}]},
         "code": {"text": f"Viability of embryo {entry.embryo_id}"},
     }
-    notes = [NOTICES[ranking.basis], remark]
     # A receiver would show the number without the remark that the table puts beside it.
     doubted = entry.stale or entry.unidentified or entry.marks.apart or entry.status != "ok"
     if entry.viability is None or doubted:

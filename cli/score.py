@@ -1,9 +1,11 @@
 from argparse import Namespace
 from concurrent.futures import ThreadPoolExecutor
 
+from embryostream.cli.cards import card_in
 from embryostream.cli.models import bundle_for, encoder_for
 from embryostream.cli.output import Output
 from embryostream.cli.terminal import progress_bar
+from embryostream.inference.manifest import bundle_folder
 from embryostream.ingest.export import Export
 from embryostream.monitoring.metrics import Metrics
 from embryostream.schemas.settings import Settings
@@ -11,13 +13,14 @@ from embryostream.stream_processors.offline import growing_timelines, timelines
 
 
 def score(args: Namespace, settings: Settings) -> None:
-    export, metrics, output = Export(args.paths, settings), Metrics(), Output(args.format)
+    export, metrics, model = Export(args.paths, settings), Metrics(), settings.model or "starter"
+    output = Output(args.format, lambda _: card_in(bundle_folder(model)))
     # After the export is read, so that bad input is refused without waiting for torch.
     with ThreadPoolExecutor(1) as meanwhile:
         opening = meanwhile.submit(encoder_for, settings, metrics)
         from embryostream.stream_processors.cycle_report import CycleReport
 
-        bundle = bundle_for(settings.model or "starter")
+        bundle = bundle_for(model)
         output.admit(bundle.manifest.basis)
     encoder, masks = opening.result(), export.supplied_masks
     with progress_bar("Frames") as progress:

@@ -5,6 +5,7 @@ from argparse import Namespace
 from functools import partial
 from typing import TYPE_CHECKING
 
+from embryostream.cli.cards import newest_card
 from embryostream.cli.deployment import Deployment, check_model
 from embryostream.cli.folder_lock import sole_use_of
 from embryostream.cli.output import Output
@@ -34,13 +35,12 @@ def serve(args: Namespace, settings: Settings) -> None:
         sole_use_of(required(settings.data_dir, "data_dir")),
         monitored(settings, "serve") as process,
     ):
-        printed = [Output(args.format)] if args.format else []
         process.metrics.registry.register(GpuCollector())
-        run_until_stopped(process.health, *embedded_loops(settings, process, *printed))
+        run_until_stopped(process.health, *embedded_loops(settings, process, args.format))
 
 
 def embedded_loops(
-    settings: Settings, process: Process, *printed: Output, guest: User | None = None
+    settings: Settings, process: Process, form: str | None = None, guest: User | None = None
 ) -> list[Loop]:
     check_model(settings)
     from embryostream.stream_processors.embedded import Pipeline
@@ -50,6 +50,7 @@ def embedded_loops(
     store = TimedStore(FolderStore(data_dir / ARCHIVE_FOLDER), process.metrics.storage)
     archive = patiently(lambda: Archive(store))
     models = Deployment(settings, archive, process.metrics)
+    printed = [Output(form, partial(newest_card, archive))] if form else []
 
     def load(fingerprint: str) -> "tuple[Encoder, Bundle]":
         bundle = models.bundle(fingerprint)

@@ -286,7 +286,7 @@ def test_a_rollback_is_checked_as_a_choice_is(tmp_path, model, archive, capsys):
     archive.store.put(*archive.store.keys(f"cards/{first}"), b"bit rot")
     assert (model("rollback"), archive.registry.chosen()[-1]) == (2, second)
     assert model("rollback", "--unproven") == 0
-    assert f"{first}\tserving\tunevaluated" in capsys.readouterr().out
+    assert f"{first}\tchosen\tunevaluated" in capsys.readouterr().out
 
 
 def test_a_process_keeps_its_model_if_its_cache_fails_or_the_choices_are_lost(

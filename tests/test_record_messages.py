@@ -3,6 +3,7 @@
 import json
 import re
 from itertools import permutations
+from types import SimpleNamespace
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -13,6 +14,7 @@ from embryostream.ingest.records import read_records
 from embryostream.ingest.table_report import describe_table
 from embryostream.schemas.errors import InputError
 from embryostream.schemas.messages import Ranking, Standing
+from embryostream.schemas.notices import NO_GAIN, UNEVALUATED
 from embryostream.schemas.records import Marks
 
 PARIS = ZoneInfo("Europe/Paris")
@@ -247,7 +249,7 @@ def ranking(basis, cycle_id="007"):
 
 
 def test_clinical_scores_go_out_as_one_bundle_with_a_number_only_where_it_has_grounds(capsys):
-    output = Output("fhir")
+    output = Output("fhir", {}.get)
     output.ranking(ranking("clinical"))
     output.ranking(ranking("clinical", "008"))
     output.close_table()
@@ -256,11 +258,19 @@ def test_clinical_scores_go_out_as_one_bundle_with_a_number_only_where_it_has_gr
     scored, *others = (entry["resource"] for entry in json.loads(text)["entry"][:4])
     assert scored["prediction"][0]["probabilityDecimal"] == 41.2
     assert scored["encounter"]["identifier"]["value"] == "007"
-    assert scored["note"][0]["text"] == "For research use only."
+    assert scored["note"][0]["text"] == f"For research use only. {UNEVALUATED}"
     assert not any("prediction" in other for other in others)
+
+
+@pytest.mark.parametrize("form", ["table", "fhir"])
+@pytest.mark.parametrize("gain", [True, False])
+def test_a_model_that_showed_no_gain_says_so_beside_its_scores(capsys, form, gain):
+    Output(form, {"abc": SimpleNamespace(gain=gain)}.get).publish([ranking("clinical")])
+    text = capsys.readouterr().out
+    assert (NO_GAIN in text, UNEVALUATED in text) == (not gain, False)
 
 
 def test_demonstration_scores_never_go_out_as_fhir(capsys):
     with pytest.raises(InputError, match="demonstration scores"):
-        Output("fhir").publish([ranking("simulation")])
+        Output("fhir", {}.get).publish([ranking("simulation")])
     assert capsys.readouterr().out == ""
