@@ -8,6 +8,7 @@ import io
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain
 from typing import Literal
 
 import numpy as np
@@ -139,6 +140,27 @@ def finished_with(archive: Archive, cycle_id: str) -> str | None:
         if name and (confirmed := _read(archive, cycle_id, name)[0].confirmed).finished:
             return confirmed.encoder
     return None
+
+
+def in_few_reads(
+    archive: Archive, dish_id: str, encoder: str
+) -> tuple[list[FrameTable], list[str]]:
+    """Give the dish's rows that a checkpoint holds, and the names of its other batches.
+
+    A live dish has a batch for each run, and so hundreds.
+    """
+    names, tables = set(archive.batches(dish_id, encoder)), []
+    cycle_id = archive.facts(dish_id).cycle_id
+    if names and (newest := archive.newest_checkpoint(cycle_id)):
+        with suppress(DamagedObjectError):
+            last = _read(archive, cycle_id, newest)
+            parents = (_read(archive, cycle_id, parent) for parent in last[0].parents)
+            for head, table, dish in chain([last], parents):
+                held = {name for owner, name in head.batches if owner == dish_id}
+                if held and held <= names:
+                    tables.append(table[dish == head.dishes.index(dish_id)])
+                    names -= held
+    return tables, sorted(names)
 
 
 def rewrite_without(archive: Archive, cycle_id: str, left_out: Callable[[str], bool]) -> None:

@@ -12,6 +12,7 @@ from embryostream.inference.embedding import Embedding
 from embryostream.inference.encoder import Encoder
 from embryostream.schemas.errors import DamagedObjectError, InputError, UnavailableError
 from embryostream.storage.archive import Archive
+from embryostream.storage.checkpoints import in_few_reads
 from embryostream.storage.frame_table import (
     FROM_PIXELS,
     FrameTable,
@@ -97,7 +98,9 @@ class KeptEmbeddings:
     def _stored(self, embedding: Embedding, dish_id: str, turn: int) -> Iterator[FrameTable]:
         yield from self._kept_in(_shelf(embedding, dish_id, turn))
         if self._archive and not turn:
-            for name in self._archive.batches(dish_id, embedding.name):
+            held, others = in_few_reads(self._archive, dish_id, embedding.name)
+            yield from held
+            for name in others:
                 with suppress(DamagedObjectError):
                     yield self._archive.batch(dish_id, name)
 

@@ -3,6 +3,7 @@
 import logging
 import os
 import sqlite3
+import time
 from contextlib import closing
 from datetime import date
 
@@ -11,11 +12,14 @@ import pytest
 
 from embryostream.ingest.export import Export
 from embryostream.ingest.sources.files import DiskFile
+from embryostream.monitoring.metrics import Metrics
 from embryostream.schemas.changes import WellHolds
 from embryostream.schemas.errors import InputError
 from embryostream.schemas.records import Outcome
 from embryostream.schemas.settings import Settings
+from embryostream.storage.outbox import Outbox, Readers
 from embryostream.storage.store import ARCHIVE_FOLDER, FolderStore
+from embryostream.stream_processors.embedder import Embedder
 from embryostream.stream_processors.offline import timelines
 from embryostream.training import cohort as reasons
 from embryostream.training.examples import IN_DOUBT, NO_FRAMES, NO_USABLE_FRAMES
@@ -23,6 +27,7 @@ from embryostream.training.people import People
 from embryostream.training.selection import OUTSIDE_DATES, too_recent
 from support import lab as live
 from support import recordings
+from support.text_encoder import TextEncoder
 from support.training_data import Clinic, QuickEncoder
 
 
@@ -31,9 +36,9 @@ def clinic(tmp_path):
     return Clinic(tmp_path, cycles=6)
 
 
-def live_lab(clinic):
+def live_lab(clinic, encoder=QuickEncoder):
     lab = live.Lab()
-    lab.encoder, lab.store = QuickEncoder(), FolderStore(clinic.folder / "live" / ARCHIVE_FOLDER)
+    lab.encoder, lab.store = encoder(), FolderStore(clinic.folder / "live" / ARCHIVE_FOLDER)
     lab.restart()
     return lab
 
@@ -212,6 +217,10 @@ def test_pictures_come_again_for_the_hours_asked(clinic):
     assert hours.tolist() == [30, 54]
     assert jpegs == [clinic.image(example.dish_id, 2, run) for run in (2, 3)]
 
+    (clinic.folder / "frames" / f"{example.dish_id}_WELL2_RUN3.jpeg").unlink()
+    with pytest.raises(InputError, match="images of C0 have changed"):
+        list(cohort.images([example], 24, 60))
+
 
 def test_supplied_masks_pass_the_cache_by(clinic):
     export = Export([clinic.folder / "frames"], Settings(records=clinic.tables()[0]))
@@ -221,6 +230,31 @@ def test_supplied_masks_pass_the_cache_by(clinic):
     for _ in range(2):
         list(timelines(export, encoder, lambda *_: None, kept))
     assert len(encoder.seen) == 2 * 54
+
+
+@pytest.mark.parametrize("damaged", [False, True])
+def test_a_live_archive_is_read_by_its_checkpoints_unless_they_are_damaged(
+    tmp_path, monkeypatch, damaged
+):
+    clinic = Clinic(tmp_path, cycles=1, runs=7)
+    export = Export([clinic.folder / "frames"], Settings(records=clinic.tables()[0]))
+    lab, (dish,) = live_lab(clinic, TextEncoder), clinic.dishes
+    lab.accept(live.record(dish, "C0", **dict(export.records[dish])))
+    for run in range(1, 7):
+        lab.send(*export.frames(dish, {run}))
+    # The last run is stored, but no scorer has seen it.
+    Embedder(lab.encoder, Outbox(lab.archive, Readers(), Metrics(), time.time)).handle(
+        list(export.frames(dish, {7}))
+    )
+    for path in (tmp_path / "live").rglob("*.npz") if damaged else ():
+        path.write_bytes(b"cut")
+
+    keys, get = set(), FolderStore.get
+    monkeypatch.setattr(FolderStore, "get", lambda s, key: keys.add(key) or get(s, key))
+    stored = clinic.cohort("--data-dir", tmp_path / "live", frames=False, encoder=TextEncoder())
+    assert sum("/embeddings/" in key for key in keys) == (7 if damaged else 1)
+    assert [len(example.hours) for example in stored.examples] == [7] * 3
+    assert vectors(stored) == vectors(clinic.cohort(encoder=TextEncoder()))
 
 
 def test_a_live_archive_gives_the_same_cohort_and_embeds_only_for_another_encoder(clinic):

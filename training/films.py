@@ -9,6 +9,7 @@ from embryostream.inference.embedding import Embedding
 from embryostream.inference.timeline import Timeline
 from embryostream.inference.tokens import frame_vectors
 from embryostream.inference.tracks import Indices
+from embryostream.schemas.errors import InputError
 from embryostream.storage.frame_table import FrameTable, frame_table
 from embryostream.training.examples import Vectors
 from embryostream.training.sources import Source
@@ -87,13 +88,19 @@ class Films:
 
     def _images(self, timeline: Timeline, digests: Iterable[bytes]) -> dict[bytes, bytes]:
         wanted = set(digests)
-        return {
+        found = {
             digest: shots.image(index)
             for dish in (timeline.dishes if wanted else ())
             for shots in self.source.shots(dish.dish_id)
             for index, digest in enumerate(shots.table["digest"].tolist())
             if digest in wanted
         }
+        if len(found) < len(wanted):
+            raise InputError(
+                f"Some images of {timeline.cycle_id} have changed, or can no longer be read. "
+                "Run the command again."
+            )
+        return found
 
     def _timeline(self, cycle_id: str, tables: list[FrameTable]) -> Timeline:
         owner = np.repeat(np.arange(len(tables)), [len(table) for table in tables])

@@ -13,7 +13,8 @@ from embryostream.schemas.changes import DishFacts
 from embryostream.schemas.identifiers import embryo_name
 from embryostream.schemas.quality import Quality
 from embryostream.schemas.records import Record
-from embryostream.storage.archive import Archive
+from embryostream.storage.archive import VIEWER, Archive
+from embryostream.storage.checkpoints import in_few_reads
 from embryostream.storage.frame_table import (
     VERSION,
     FrameTable,
@@ -65,7 +66,6 @@ class ArchiveSource:
     def __init__(self, archive: Archive, records: Mapping[str, Record]) -> None:
         """`records` fill what the archive's lack. Its own hold what people have corrected."""
         self._archive = archive
-        # A live dish has a small object for each run, so its rows are listed only once.
         self._rows = cache(self._read_rows)
         self.cycles: dict[str, list[DishFacts]] = {}
         dishes = {d.dish_id: d for name in archive.cycles() for d in archive.dishes_ever_in(name)}
@@ -97,11 +97,10 @@ class ArchiveSource:
     def _read_rows(self, dish_id: str) -> FrameTable:
         """Give each version of a frame once, whichever encoders have seen it."""
         archive, parts = self._archive, [descriptions(frame_table(0, 0))]
-        for encoder in archive.encoders(dish_id):
-            for name in archive.batches(dish_id, encoder):
-                stored = archive.batch(dish_id, name)
-                examined = stored[stored["quality"] != Quality.NOT_EXAMINED]
-                parts.append(descriptions(examined))
+        for encoder in sorted(set(archive.encoders(dish_id)) - {VIEWER}):
+            held, others = in_few_reads(archive, dish_id, encoder)
+            for stored in (*held, *(archive.batch(dish_id, name) for name in others)):
+                parts.append(descriptions(stored[stored["quality"] != Quality.NOT_EXAMINED]))
         rows = np.concatenate(parts)
         distinct: FrameTable = rows[np.unique(rows[list(VERSION)], return_index=True)[1]]
         return distinct
