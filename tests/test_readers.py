@@ -75,6 +75,22 @@ def test_a_videos_pictures_are_its_runs_and_its_middle_plane_is_the_centre(
     assert abs(decode_grey(chosen.image) - write.pixels_of(jpeg(1, 1, 15)).astype(int)).mean() < 2
 
 
+def test_videos_of_several_dishes_in_one_folder_stay_apart(tmp_path):
+    film = write.video(tmp_path / "dish1_well1_zid01.avi", [jpeg(0)], "mjpeg").read_bytes()
+    for name in ("dish2_well1_zid05.avi", "dish3_WELL2.avi"):
+        put(tmp_path / name, film)
+    places = [("dish1", 1, 1, 0), ("dish2", 1, 1, 0), ("dish3", 2, 1, 0)]
+    assert sorted(frame.id for frame in frames_in(tmp_path)) == places
+
+
+def test_no_plane_or_birth_date_names_a_dish_and_no_date_gives_hours(tmp_path):
+    for name in ("dish1/F0/WELL01/1", "dish1/F15/WELL01/1", "J.S.12.03.1985/WELL01/1"):
+        put(tmp_path / f"{name}.jpg", jpeg(0))
+    put(tmp_path / "IMG_2024_01_15_001.jpg", jpeg(0))
+    found = sorted((frame.dish_id[:8], frame.plane) for frame in frames_in(tmp_path))
+    assert found == [("dish1", 0), ("unnamed-", 0)]
+
+
 def test_videos_that_arrive_plane_by_plane_end_as_score_reads_them(tmp_path):
     site, newest = Site(tmp_path), {}
     for plane in (-30, -15, 0, 15, 30):

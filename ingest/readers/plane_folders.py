@@ -21,5 +21,8 @@ class PlaneFolders(ImageReader):
         well = _WELL.fullmatch(folders[-1])
         if not (run and well):
             return None
-        dish_id = dish_in(folders[:-1], self.context.settings)
+        above = folders[:-1]
+        if plane is None and (plane := plane_of_folder(above[-1])) is not None:
+            above = above[:-1]  # A plane's folder may also hold the wells.
+        dish_id = dish_in(above, self.context.settings)
         return self.found(file, FrameId(dish_id, int(well[1]), int(run[1]), plane or 0))

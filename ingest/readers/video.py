@@ -27,6 +27,16 @@ _NO_DEPTH = 99
 """Geri's `zid99` stands apart from its stack of planes."""
 _STRICT = {"err_detect": "explode", "max_pixels": str((MAX_SIDE + 128) ** 2)}
 
+_Stacks = dict[tuple[str, int], set[int]]
+
+
+def _before_well(found: re.Match[str]) -> str:
+    return found.string[: found.start()].rstrip(" _-.")
+
+
+def _embryo_of(found: re.Match[str]) -> tuple[str, int]:
+    return _before_well(found), int(found["well"])
+
 
 class Video(Reader):
     suffixes = ".mp4", ".avi"
@@ -36,7 +46,7 @@ class Video(Reader):
         super().__init__(context)
         text = context.settings.pattern
         self._pattern = Pattern(text, context.settings) if text else None
-        self._stacks: TTLCache[str, dict[int, set[int]]] = TTLCache(64, 0.5, context.clock)
+        self._stacks: TTLCache[str, _Stacks] = TTLCache(64, 0.5, context.clock)
 
     def stamp(self, file: File) -> str:
         return f"{file.stamp()} {self._plane(file)}"
@@ -50,6 +60,8 @@ class Video(Reader):
         names = file.folders if plane_of_folder(file.folders[-1]) is None else file.folders[:-1]
         if re.search(DISH_PATTERN, file.name, FLAGS):
             names = (file.name,)
+        elif before := _before_well(found):  # One folder may hold several patients' videos.
+            names = (names[-1], before)
         dish_id = dish_in(names, self.context.settings)
         return self._list(file, FrameId(dish_id, int(found["well"]), 1, self._plane(file)))
 
@@ -64,15 +76,15 @@ class Video(Reader):
         stacks = self._stacks.get(file.folder)
         if stacks is None:
             stacks = self._stacks[file.folder] = self._stacks_beside(file)
-        stack = sorted(stacks.get(int(found["well"]), set()) | {zid})
+        stack = sorted(stacks.get(_embryo_of(found), set()) | {zid})
         return stack.index(zid) - max(0, len(set(stack) - {_NO_DEPTH}) - 1) // 2
 
-    def _stacks_beside(self, file: File) -> dict[int, set[int]]:
-        stacks: dict[int, set[int]] = {}
+    def _stacks_beside(self, file: File) -> _Stacks:
+        stacks: _Stacks = {}
         for name in file.neighbours():
             found = name.lower().endswith(self.suffixes) and _NAME.search(name)
             if found and found["zid"] and not is_stray(name):
-                stacks.setdefault(int(found["well"]), set()).add(int(found["zid"]))
+                stacks.setdefault(_embryo_of(found), set()).add(int(found["zid"]))
         return stacks
 
     def _list(self, file: File, first: FrameId) -> Iterator[Finding]:

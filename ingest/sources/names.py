@@ -27,6 +27,10 @@ _CODE = re.compile(
     r"|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}",
     FLAGS,
 )
+_YEAR = r"(?:19[4-9]|200)\d"
+_BIRTH_DATE = re.compile(
+    rf"(?<!\d)(?:{_YEAR}([_.-]?)[01]\d\1[0-3]\d|[0-3]\d([_.-]?)[0-3]\d\2{_YEAR})(?!\d)"
+)
 
 
 def frame_id(dish_id: str, well: int, run: int, plane: int) -> FrameId:
@@ -68,7 +72,7 @@ def dish_in(names: tuple[str, ...], settings: Settings) -> str:
 
 def safe_name(name: str, settings: Settings) -> str:
     """Labs name folders after patients. Only a plain code is kept; any other gets a stand-in."""
-    if len(name) <= MAX_IDENTIFIER_BYTES and _CODE.fullmatch(name):
+    if len(name) <= MAX_IDENTIFIER_BYTES and _CODE.fullmatch(name) and not _BIRTH_DATE.search(name):
         return name
     key = settings.id_key.get_secret_value().encode() if settings.id_key else b""
     return STAND_IN + hmac.new(key, name.encode(errors="replace"), "sha256").hexdigest()[:10]
