@@ -75,6 +75,8 @@ def cleaner(name: str, unit: str | None, mapping: LabMapping) -> Callable[[str],
     unit = column.unit or unit
     listed = map(spelling, getattr(column, "categories", ()))
     blanks = {*_BLANKS, *_BLANK_WORDS} - set(listed)
+    if name == "births":  # It may mean 0, and as a blank it would leave only the successes.
+        blanks.discard("none")
     blanks |= set(map(spelling, (*column.missing, *mapping.missing)))
     values = {spelling(theirs): ours for theirs, ours in column.values.items()}
     if name in IDENTIFIERS:  # A patient may well be number 999.

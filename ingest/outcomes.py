@@ -25,7 +25,11 @@ log = logging.getLogger(__name__)
 
 MOST_BIRTHS = 6
 MOST_EMBRYOS = 10
-_NONVIABLE = re.compile(r"(?<!not )\b(arrest|abnormal|degenera|unfertili|[013] ?pn)", re.IGNORECASE)
+_CLAUSE = re.compile(r"[,;()]|\. | - |\bbut\b")
+_UNFERTILISED = re.compile(r"\b(no[nt]?|failed( to)?)[ -]?fertili|fertili[sz]ation fail")
+_NONVIABLE = re.compile(r"\b(arrest|abnormal|degenera|unfertili)|(?<![\w.])[013][ -]?pn")
+# A denial, a doubt, or a genetic result, which says nothing of how the embryo developed.
+_OTHERWISE = re.compile(r"\b(no[nt]?|never|without|possibl[ey]|suspected|pg[tsd]\w*)\b|\?")
 # Short, and never a run of letters that could be a name.
 _GRADE = re.compile(r"(?ai)(?!.*[^\W\d]{4})[\w +./-]{1,16}|excellent|good|fair|poor")
 _NO_RECORD = Record()
@@ -91,11 +95,11 @@ class _Reader:
             if fate is None:
                 continue  # Still in culture.
             dish_id = embryo_id.rpartition("-")[0]
-            nonviable = fate == "discard" and _NONVIABLE.search(row.cells.get("discard_reason", ""))
+            nonviable = fate == "discard" and _nonviable(row.cells.get("discard_reason", ""))
             read[embryo_id] = outcome = Outcome(
                 embryo_id=embryo_id,
                 fate=fate,
-                nonviable=bool(nonviable),
+                nonviable=nonviable,
                 **self._details(row, dish_id),
             )
             if fate == "transfer":
@@ -104,9 +108,13 @@ class _Reader:
                 patient = record.patient_key or record.cycle_id or dish_id
                 transfer = outcome.transfer_id or outcome.transferred_on
                 transfers.setdefault((patient, transfer), []).append(embryo_id)
-        for (_, transfer), embryos in transfers.items():
+        for (patient, transfer), embryos in transfers.items():
             listed = {name: rows[name] for name in embryos}
             for part in self._by_day(listed, records) if transfer else [listed]:
+                day = read[next(iter(part))].transferred_on
+                keys = {None, day} - {transfer} if transfer else ()
+                loose = [name for key in keys for name in transfers.get((patient, key), ())]
+                self._refuse_loose(part, {name: rows[name] for name in loose}, records)
                 self._share_births(part, transfer is not None)
 
     def read_transfers(self) -> None:
@@ -175,6 +183,26 @@ class _Reader:
                 read[name] = read[name].model_copy(update={"transferred_on": day, "year": day.year})
         return [rows]
 
+    def _refuse_loose(
+        self, rows: dict[str, Row], loose: dict[str, Row], records: Mapping[str, Record]
+    ) -> None:
+        """Merged cells leave a transfer's second row blank, which would double its label."""
+        if any("embryos_transferred" in row.cells for row in rows.values()):
+            return
+
+        def cycle(name: str) -> str:
+            dish_id = self.outcomes.by_embryo[name].dish_id
+            return records.get(dish_id, _NO_RECORD).cycle_id or dish_id
+
+        for name, row in loose.items():
+            for other, known in rows.items():
+                # A row with other births, such as 0, cannot be of that transfer.
+                born = self._births(known)
+                same = self.outcomes.by_embryo[name].transferred_on or cycle(name) == cycle(other)
+                if born and same and self._births(row) in (None, born):
+                    what = "transfer_id" if "transfer_id" in known.cells else "transferred_on"
+                    raise self._refusal(row, f"needs {what}, as it may belong with {known.place}")
+
     def _share_births(self, rows: dict[str, Row], together: bool) -> None:
         *_, last = rows.values()
         births = {name: self._births(row) for name, row in rows.items()}
@@ -231,6 +259,12 @@ def _label(births: int | None, embryos: int) -> dict[str, Any]:
     # Identical twins from one embryo are still one embryo's success.
     share = None if births is None else min(1.0, births / embryos)
     return {"births_per_embryo": share, "embryos_transferred": embryos}
+
+
+def _nonviable(reason: str) -> bool:
+    """Leave a doubtful reason without a label, rather than teach that a good embryo failed."""
+    text = _UNFERTILISED.sub("unfertili", reason.casefold().replace("_", " "))
+    return any(_NONVIABLE.search(c) and not _OTHERWISE.search(c) for c in _CLAUSE.split(text))
 
 
 @lru_cache(maxsize=64)

@@ -81,12 +81,17 @@ class RecordReader:
                 if column == "interval" and column in row.cells:
                     values["interval_minutes"] = _interval(row.cells[column])
                 elif column in row.cells:
-                    values[column] = self._times.read(row.cells[column], dish_id)
+                    values[column] = self._times.read(
+                        row.cells[column], dish_id, midnight=column != "inseminated_at"
+                    )
             except ValueError as error:
                 raise BadRowError(row.problem(column, str(error), drops_row=True)) from None
 
     def _age(self, row: Row, egg_source: object) -> float | None:
-        column = next(filter(row.cells.__contains__, AGES), None)
+        given = [name for name in AGES if name in row.cells]
+        if egg_source == "own":  # Any donor is then the sperm's.
+            given = [name for name in given if "donor" not in row.headers.get(name, "").casefold()]
+        column = next(iter(given), None)
         if column is None:
             return None
         named = self._value(column, row.cells[column])

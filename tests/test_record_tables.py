@@ -321,6 +321,52 @@ def test_a_transfer_id_that_a_patient_has_twice_joins_only_what_went_together(sa
         assert [o.births_per_embryo for o in read_outcomes(path, records).values()] == labels
 
 
+@pytest.mark.parametrize(
+    ("rows", "cause"),
+    [
+        ("T,2024-01-20,1\nA-2,transfer,,2024-01-20,1", "line 3: needs transfer_id.*line 2"),
+        ("T,2024-01-20,1\nA-2,transfer,,,", "line 3: needs transfer_id"),
+        (",2024-01-20,1\nA-2,transfer,,,", "line 3: needs transferred_on"),
+        (",,None", "births must be 0 to"),
+        ("T,2024-01-20,1\nA-2,transfer,,,0\nA-3,transfer,,2024-05-20,", None),
+    ],
+)
+def test_a_blank_that_could_change_a_transfers_label_is_refused(saved, rows, cause):
+    path = saved(f"embryo_id,fate,transfer_id,transferred_on,births\nA-1,transfer,{rows}")
+    if cause:
+        with pytest.raises(InputError, match=cause):
+            read_outcomes(path, {})
+    else:
+        assert [o.births_per_embryo for o in read_outcomes(path, {}).values()] == [1, 0, None]
+
+
+def test_only_a_reason_that_plainly_says_so_makes_a_discard_nonviable(saved):
+    plain = ["DEV_ARREST", "not fertilised", "Failed fertilization", "3-PN", "arrested; no biopsy"]
+    other = ["no arrest", "non-arrested", "not yet arrested", "2.1PN", "PGT-A abnormal", "1PN?"]
+    rows = [f"A-{well},discard,{reason}" for well, reason in enumerate(plain + other)]
+    read = read_outcomes(saved("\n".join(["embryo_id,fate,discard_reason", *rows])), {})
+    assert [o.nonviable for o in read.values()] == [True] * len(plain) + [False] * len(other)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("2024-01-15 00:00:00", "only a date"),
+        ("45306.0", "only a date"),
+        ("15/01/2024 13:30-14:00", "span"),
+        ("24-01-15 13:30", "year first or last"),
+    ],
+)
+def test_an_insemination_time_that_would_be_hours_off_drops_its_row(read, text, cause):
+    records = read(f"cycle_id,dish_id,inseminated_at\nc,{DISH},{text}")
+    assert not records.by_dish and cause in records.problems[0].cause
+
+
+def test_a_donors_age_is_not_that_of_a_patients_own_eggs(read):
+    records = read("cycle_id,dish_id,egg_source,age,Donor age\na,A,own,42,25\nb,B,donor,42,25")
+    assert [record.age for record in records.by_dish.values()] == [42, 25]
+
+
 def test_a_transfer_date_that_reads_two_ways_is_settled_by_the_dish_or_refused(saved):
     table = "embryo_id,fate,transferred_on\n{}-1,transfer,01/02/2024"
     (outcome,) = read_outcomes(saved(table.format(DISH)), {}).values()
