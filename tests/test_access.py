@@ -33,9 +33,9 @@ def test_every_route_but_the_login_needs_one(board):
 @pytest.mark.parametrize(
     ("role", "expected"),
     [
-        ("viewer", [200, 403, 403, 403, 403]),
-        ("embryologist", [200, 201, 200, 403, 403]),
-        ("admin", [200, 201, 200, 200, 200]),
+        ("viewer", [200, 403, 200, 403, 403, 403, 403]),
+        ("embryologist", [200, 201, 200, 200, 403, 403, 403]),
+        ("admin", [200, 201, 200, 200, 200, 200, 200]),
     ],
 )
 def test_each_role_has_its_limits(board, role, expected):
@@ -43,7 +43,8 @@ def test_each_role_has_its_limits(board, role, expected):
     replies = [
         client.get("/api/cycle?cycle_id=X"),
         client.post("/api/actions", json=FREEZE),
-        *map(client.get, ("/api/outcomes.csv", "/api/refusals", "/api/users")),
+        client.get("/api/audit?cycle_id=X"),
+        *map(client.get, ("/api/outcomes.csv", "/api/refusals", "/api/users", "/api/audit")),
     ]
     assert [reply.status_code for reply in replies] == expected
 

@@ -130,6 +130,8 @@ def act(request: ActionRequest, view: Viewer, dashboard: Service) -> Action:
 def audit(
     view: Viewer, cycle_id: str | None = None, offset: Offset = 0, limit: Limit = 100
 ) -> Page[Action]:
+    """Without `cycle_id` it is for admins, since it names refused inputs and erasures."""
+    require(view.user, "admin" if cycle_id is None else "viewer")
     return view.audit(cycle_id, offset, limit)
 
 
