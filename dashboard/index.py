@@ -174,9 +174,11 @@ class Index:
         if before and before.revision > ranking.revision:
             return set()
         order = _order(ranking)
-        if order != (_order(before) if before else []):
+        # Every score changes with the model, even if the order does not.
+        switched = before and before.model != ranking.model and _order(before)
+        if switched or order != (_order(before) if before else []):
             same_changes = before is None or before.revision[:2] == ranking.revision[:2]
-            cause = "frames" if same_changes else "correction"
+            cause = "model" if switched else "frames" if same_changes else "correction"
             row = cycle_id, newness, now, ranking.hours, cause, json.dumps(order)
             db.execute("REPLACE INTO rank_changes VALUES (?, ?, ?, ?, ?, ?)", row)
         db.execute("REPLACE INTO rankings VALUES (?, ?)", (cycle_id, ranking.model_dump_json()))

@@ -63,7 +63,7 @@ class Curves(BaseModel):
 class RankChange(BaseModel):
     at: datetime
     hours: float | None
-    cause: Literal["frames", "correction"]
+    cause: Literal["frames", "correction", "model"]
     embryos: list[str]
     """The new order, best first."""
 

@@ -12,7 +12,7 @@ from embryostream.dashboard.actions import Action, Choose
 from embryostream.dashboard.corrections import Recorded
 from embryostream.dashboard.development import authors_from, development_views, without_judgements
 from embryostream.dashboard.index import LIST_COLUMNS, ROW_COLUMNS, Index
-from embryostream.dashboard.notes import notes_from
+from embryostream.dashboard.notes import CYCLES_OF_PATIENT, notes_of_patient
 from embryostream.dashboard.replies import (
     AlertView,
     Curve,
@@ -45,7 +45,8 @@ class View:
         self.user, self._pixel_size = user, settings.pixel_size
         self._index, self._db, self._now = index, index.db, now
         chosen = self._db.one("SELECT blind FROM blind_users WHERE who = ?", (user.name,))
-        self.blind = settings.blind or bool(chosen)
+        # One who has since become a viewer could not turn it off.
+        self.blind = settings.blind or bool(chosen and user.may("embryologist"))
         # A viewer cannot choose, so waits for anyone who can.
         self._chooser = user.name if user.may("embryologist") else None
 
@@ -121,7 +122,8 @@ class View:
             return None
         query = "SELECT action FROM actions WHERE cycle_id = ? ORDER BY position"
         actions = [Action.model_validate_json(row[0]) for row in self._db.all(query, (cycle_id,))]
-        notes = notes_from(action.body for action in actions)
+        noted = notes_of_patient(self._index, cycle_id)
+        notes = {e.embryo_id: noted[e.embryo_id] for e in ranking.embryos if e.embryo_id in noted}
         own = [a.body for a in actions if a.who == self.user.name and isinstance(a.body, Choose)]
         if summary.hidden:
             by_well = sorted(ranking.embryos, key=lambda entry: (entry.dish_id, entry.well))
@@ -192,12 +194,8 @@ class View:
         return Page(items=items, total=total)
 
     def to_warm(self, cycle_id: str) -> list[FrozenEmbryo]:
-        query = (
-            "SELECT cycle_id FROM cycles WHERE cycle_id = ?1"
-            " OR patient_key = (SELECT patient_key FROM cycles WHERE cycle_id = ?1)"
-        )
         frozen = []
-        for (name,) in self._db.all(query, (cycle_id,)):
+        for (name,) in self._db.all(CYCLES_OF_PATIENT, (cycle_id,)):
             ranking, hidden = self._index.ranking(name), self.hides(name)
             for entry in ranking.embryos if ranking else ():
                 if ranking and entry.marks.fate == "freeze":

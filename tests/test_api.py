@@ -11,7 +11,7 @@ from embryostream.ingest.outcomes import read_outcomes
 from embryostream.schemas.errors import UnavailableError
 from embryostream.schemas.messages import CycleEvent
 from support.board import DISH, Board, picture
-from support.lab import frame, interval, only
+from support.lab import frame, interval, only, small_bundle
 
 ONE, TWO, THREE = (f"{DISH}-{well}" for well in (1, 2, 3))
 OTHER = "D2024.01.18_S01240_I9999"
@@ -152,6 +152,52 @@ def test_frozen_embryos_wait_across_cycles_and_their_outcomes_feed_training(boar
     outcomes = read_outcomes(tmp_path / "outcomes.csv", {})
     assert [outcomes[embryo].births_per_embryo for embryo in (ONE, TWO)] == [0.5, 0.5]
     assert outcomes[THREE].nonviable
+
+
+def test_births_belong_to_a_whole_transfer_and_the_last_entry_counts(board, staff, tmp_path):
+    board.add_cycle("Y", OTHER, patient_key=PATIENT)
+    board.add_cycle("Z", "Z")
+    board.image(OTHER, [50], 0.3, 0.9)
+    board.image("Z", [50], 0.3)
+    sibling, discarded = f"{OTHER}-1", f"{OTHER}-2"
+    act(board, staff, "fate", "Y", embryo_id=discarded, fate="discard", discard_reason="other")
+    for cycle, embryo, day in (
+        ("X", ONE, "2024-01-20"),
+        ("X", TWO, "2024-04-03"),
+        ("Y", sibling, "2024-04-03"),
+        ("Z", "Z-1", "2024-04-03"),
+    ):
+        act(board, staff, "fate", cycle, embryo_id=embryo, fate="transfer", transferred_on=day)
+
+    def shares():
+        (tmp_path / "outcomes.csv").write_bytes(staff.get("/api/outcomes.csv").content)
+        outcomes = read_outcomes(tmp_path / "outcomes.csv", {})
+        assert not outcomes[discarded].nonviable
+        return [outcomes[embryo].births_per_embryo for embryo in (ONE, TWO, sibling, "Z-1")]
+
+    act(board, staff, "outcome", embryo_id=ONE, births=0)
+    act(board, staff, "outcome", embryo_id=TWO, births=2)
+    act(board, staff, "outcome", "Y", embryo_id=sibling, births=1)
+    assert shares() == [0, 0.5, 0.5, None]
+    assert get(staff, "cycle", cycle_id="X")["notes"][TWO]["births"] == 1
+    act(board, staff, "outcome", embryo_id=TWO, births=None)
+    assert shares() == [0, None, None, None]
+    act(board, staff, "fate", embryo_id=TWO, fate="transfer", transferred_on="2024-01-20")
+    assert shares() == [0, 0, None, None]
+
+
+def test_a_switch_of_model_is_in_the_timeline_and_is_not_called_a_correction(board, staff):
+    board.restart(small_bundle(seed=1))
+    board.catch_up()
+    changes = get(staff, "cycle/rank-changes", cycle_id="X")["items"]
+    assert changes[0]["cause"] == "model"
+
+
+def test_one_who_becomes_a_viewer_is_not_left_blind(board, staff):
+    ada = board.client("embryologist")
+    act(board, ada, "blind", blind=True)
+    staff.patch("/api/users", json={"name": "embryologist", "role": "viewer"})
+    assert not get(ada, "cycle", cycle_id="X")["summary"]["hidden"]
 
 
 def everything_about_x(client):

@@ -31,7 +31,7 @@ export function timeline(page, data, seek) {
     alerts = (await get("alerts", { ...query, state: "all", limit: LARGEST_PAGE })).items;
   }, "alerts");
 
-  const order = ({ ranking }) => ranking.embryos.map((s) => s.rank && s.embryo_id);
+  const order = ({ ranking }) => [ranking.model, ranking.embryos.map((s) => s.rank && s.embryo_id)];
   data.whenChanged(order, refresh);
   data.whenChanged(({ summary }) => summary.dish_ids, refreshAlerts);
 
@@ -92,6 +92,7 @@ function changeText({ embryos, cause, hours }, before, detail) {
     .filter((embryoId, place) => place < stayed.indexOf(embryoId));
   const told = (ids, what) => ids.length > 0 && `${ids.map(name).join(", ")} ${what}. `;
   return [
+    cause === "model" && h("strong", "Another model rescored every frame. "),
     before
       ? [told(rose, "moved up"), told(left, "left the ranking"), told(joined, "joined")]
       : "First order.",
