@@ -72,6 +72,11 @@ def test_the_lab_page_tells_what_is_early_new_and_finished(visitors, board):
     expect(page.locator("#finished")).to_contain_text("Young")
     expect(page.locator("#culture [data-cycle]")).to_have_count(0)
 
+    board.add_cycle("Booked", "s01240-next")
+    expect(page.locator(".page-head")).to_contain_text("1 cycle awaiting frames")
+    expect(page.locator("#culture")).to_contain_text("Awaiting frames")
+    expect(page.locator("#culture")).not_to_contain_text("time unknown")
+
 
 def test_one_slider_shows_all_siblings_at_a_past_hour_and_stays_there(visitors, board):
     page = visitors.open("viewer", CYCLE)

@@ -55,6 +55,9 @@ const MOMENT = new Intl.DateTimeFormat("en-GB", {
 
 export const momentText = (moment) => MOMENT.format(new Date(moment));
 
+export const awaitsFrames = ({ hours, last_frame_at, embryos }) =>
+  hours == null && !last_frame_at && !embryos;
+
 export const isOverdue = ({ overdue_at }) => overdue_at != null && Date.parse(overdue_at) < now();
 
 /** Where an embryo is now. The dish is named, by its slide, only if there is more than one. */

@@ -3,6 +3,7 @@ import { h } from "../core/dom.js";
 import {
   SPREAD_NOTE,
   ago,
+  awaitsFrames,
   byWell,
   capital,
   count,
@@ -24,7 +25,7 @@ import { dayOneGrid, hasDayOne } from "../parts/pronuclei.js";
 import { cycleWarnings, recordCard } from "../parts/record.js";
 import { timeline } from "../parts/timeline.js";
 import { warmList } from "../parts/warm-list.js";
-import { button, card, chip } from "../parts/widgets.js";
+import { button, card, chip, empty } from "../parts/widgets.js";
 
 const PREFETCHED_STOPS = 20;
 const DAY_ONE_CAPTION = [
@@ -106,6 +107,7 @@ export function cyclePage(page) {
   }
 
   function embryos(detail) {
+    if (awaitsFrames(detail.summary)) return empty("No frame has arrived yet.");
     return h(
       "section.stage",
       { "aria-label": "Embryos" },
@@ -124,6 +126,7 @@ export function cyclePage(page) {
     const { detail } = data;
     if (!detail) return data.placeholder();
     const { summary } = detail;
+    const hasCurves = !summary.hidden && !awaitsFrames(summary);
     return [
       cycleHead(detail, viewSwitch()),
       cycleWarnings(detail),
@@ -132,7 +135,7 @@ export function cyclePage(page) {
       h(
         ".columns.cycle",
         embryos(detail),
-        h(".stack", !summary.hidden && curvesCard(), toWarm(), recordCard(detail)),
+        h(".stack", hasCurves && curvesCard(), toWarm(), recordCard(detail)),
       ),
       h(".columns.halves", history.view(), audit()),
     ];
@@ -162,13 +165,14 @@ function cycleHead({ ranking, summary }, viewSwitch) {
     count(summary.embryos, "embryo"),
     last_frame_at && `last frame ${ago(last_frame_at)}`,
   ];
+  const state = awaitsFrames(summary) ? "Awaiting frames" : about.filter(Boolean).join(" · ");
   const csv = apiUrl("cycle/scores.csv", { cycle_id });
   return h(
     ".page-head",
     h(
       ".title",
       h("h1", h("a.crumb", { href: "#/" }, "Lab"), cycle_id),
-      h("p.muted", about.filter(Boolean).join(" · "), " ", summary.finished && chip("Finished")),
+      h("p.muted", state, " ", summary.finished && chip("Finished")),
     ),
     h(
       ".buttons",

@@ -3,6 +3,7 @@ import { h } from "../core/dom.js";
 import { live } from "../core/live.js";
 import {
   ago,
+  awaitsFrames,
   byWell,
   count,
   dayOf,
@@ -101,8 +102,12 @@ export function labPage(page) {
 function overview(cycles) {
   const stale = cycles.filter(isOverdue).length;
   const embryos = cycles.reduce((sum, summary) => sum + summary.embryos, 0);
-  const text = `${count(cycles.length, "cycle")} in culture · ${count(embryos, "embryo")}`;
-  return [text, stale > 0 && [" ", chip(`⚠ ${stale} stale`, "danger")]];
+  const waiting = cycles.filter(awaitsFrames).length;
+  return [
+    `${count(cycles.length - waiting, "cycle")} in culture · ${count(embryos, "embryo")}`,
+    waiting > 0 && ` · ${count(waiting, "cycle")} awaiting frames`,
+    stale > 0 && [" ", chip(`⚠ ${stale} stale`, "danger")],
+  ];
 }
 
 const UNTIMED = new Map([
@@ -111,8 +116,8 @@ const UNTIMED = new Map([
 ]);
 
 function days(cycles) {
-  const day = ({ hours, last_frame_at }) =>
-    hours != null ? dayOf(hours) : last_frame_at ? Infinity : -Infinity;
+  const day = (summary) =>
+    awaitsFrames(summary) ? -Infinity : summary.hours == null ? Infinity : dayOf(summary.hours);
   cycles.sort((one, other) => day(other) - day(one) || byName(one.cycle_id, other.cycle_id));
   // One flat list, so that a row keeps its pictures and focus as it passes into the next day.
   return h(
@@ -154,7 +159,8 @@ function cycleRow(summary) {
     h(
       ".who",
       h("strong", cycle_id),
-      h("p", hoursText(hours, summary.hours_assumed), " · ", count(summary.embryos, "embryo")),
+      !awaitsFrames(summary) &&
+        h("p", hoursText(hours, summary.hours_assumed), " · ", count(summary.embryos, "embryo")),
       h("p.note", summary.dish_ids.filter((dish) => dish !== cycle_id).join(", ")),
     ),
     h(".leader", leader(summary, stale)),
@@ -176,6 +182,7 @@ function cycleRow(summary) {
 function leader(summary, stale) {
   const { dish_ids } = summary;
   const leaders = summary.leaders.toSorted(byWell);
+  if (awaitsFrames(summary)) return h("span.muted", "Only its record has arrived");
   if (summary.hidden) return h("span.muted", "Scores hidden until you choose");
   if (summary.too_early) return h("span.muted", "Too early to rank");
   if (!leaders.length) return h("span.muted", "No embryo is ranked");

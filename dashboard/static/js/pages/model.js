@@ -47,5 +47,7 @@ function modelCard({ model, basis, card: evaluation, caution }) {
 function figure([name, value]) {
   const label = capital(name.replaceAll("_", " ").replace(/\b(auc|f1)\b/g, (s) => s.toUpperCase()));
   if (value == null) return [label, h("span.muted", "Not measured")];
-  return [label, Number.isInteger(value) ? value : value.toFixed(3)];
+  // Births can be fractional, where only one embryo of a double transfer was filmed.
+  const isCount = Number.isInteger(value) || name === "births";
+  return [label, isCount ? Number(value.toFixed(1)) : value.toFixed(3)];
 }
