@@ -102,16 +102,20 @@ def _identify(row: Row) -> tuple[str, tuple[str, int] | None]:
             raise ValueError(f"its embryo {error}") from None
         has_place = named_dish and named_well.isdecimal()
         return named, (named_dish, int(named_well)) if has_place else None
-    try:
-        dish_id = canonical_dish_id(cells.identifier(row.cells["dish_id"]))
-        well = cells.whole(re.sub(r"(?i)^well ?", "", row.cells["well"]), 0, MAX_WELL)
-    except (KeyError, ValueError):
-        raise ValueError(f"needs a dish as plain text, and a well from 0 to {MAX_WELL}") from None
+    dish_id, well = dish_and_well(row)
     here = embryo_name(dish_id, well)
     if named_dish == dish_id and named_well.isdecimal() and named != here:
         raise ValueError("names one well in its embryo's id and another in its own column")
     # A moved embryo keeps the name of its first dish. Any other id is the lab's own label.
     return named if dish_day(named_dish) and named_dish != dish_id else here, (dish_id, well)
+
+
+def dish_and_well(row: Row) -> tuple[str, int]:
+    try:
+        dish_id = canonical_dish_id(cells.identifier(row.cells["dish_id"]))
+        return dish_id, cells.whole(re.sub(r"(?i)^well ?", "", row.cells["well"]), 0, MAX_WELL)
+    except (KeyError, ValueError):
+        raise ValueError(f"needs a dish as plain text, and a well from 0 to {MAX_WELL}") from None
 
 
 def _values(row: Row, lab: LabMapping, problems: list[Problem]) -> dict[str, float]:

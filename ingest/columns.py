@@ -1,5 +1,6 @@
 """Which cells of a table's rows hold which field."""
 
+import re
 from collections.abc import Callable, Collection, Sequence
 from functools import lru_cache
 from typing import NamedTuple
@@ -18,6 +19,8 @@ UNMATCHED = "(unmatched)\0"
 class Place(NamedTuple):
     indices: tuple[int, ...]
     unit: str | None = None
+    unit_at: int | None = None
+    """A column that gives each row's unit."""
 
 
 class HeaderReader:
@@ -62,6 +65,9 @@ class HeaderReader:
             elif wanted and name not in IDENTIFIERS:
                 # The mapping's unit and spellings may not hold for a column of another name.
                 found.pop(name, None)
+        for name in found.keys() & self._measures.keys():
+            if self._measures[name].units:
+                found[name] = [_with_unit_column(place, name, headers) for place in found[name]]
         return found
 
     def _unit_in(self, header: str, name: str) -> str | None:
@@ -69,10 +75,24 @@ class HeaderReader:
         return next((unit for unit in units if "/" in unit and squeezed(unit) in header), None)
 
 
-def cleaner(name: str, unit: str | None, mapping: LabMapping) -> Callable[[str], str]:
+def _with_unit_column(place: Place, name: str, headers: list[str]) -> Place:
+    """Find `AMH unit` anywhere, or a bare `Unit` just after the values."""
+    for at in place.indices if len(place.indices) == 1 else ():
+        for index, header in enumerate(headers):
+            stem = re.fullmatch("(.*)units?", header)
+            if stem and (
+                stem[1] in (headers[at], squeezed(name)) or (stem[1], index) == ("", at + 1)
+            ):
+                return place._replace(unit_at=index)
+    return place
+
+
+def cleaner(
+    name: str, unit: str | None, mapping: LabMapping, in_row: str = ""
+) -> Callable[[str], str]:
     """Make the function that respells a field's cell, adds its unit, and gives "" for a blank."""
     column = mapping.named.get(name, Column())
-    unit = column.unit or unit
+    unit = in_row or column.unit or unit
     listed = map(spelling, getattr(column, "categories", ()))
     blanks = {*_BLANKS, *_BLANK_WORDS} - set(listed)
     if name == "births":  # It may mean 0, and as a blank it would leave only the successes.

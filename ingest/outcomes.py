@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from embryostream.ingest import cells
+from embryostream.ingest.annotations import dish_and_well
 from embryostream.ingest.fields import OUTCOME_FIELDS, RECORD_FIELDS, WORDS
 from embryostream.ingest.mapping import LabMapping, read_mapping
 from embryostream.ingest.problems import Problem, summarised
@@ -18,7 +19,7 @@ from embryostream.ingest.records import dish_of
 from embryostream.ingest.table import OVERFLOW, Layout, NoHeaderError, Row, Table
 from embryostream.ingest.typed_times import TimeReader
 from embryostream.schemas.errors import InputError
-from embryostream.schemas.identifiers import canonical_dish_id, canonical_embryo_id
+from embryostream.schemas.identifiers import canonical_dish_id, canonical_embryo_id, embryo_name
 from embryostream.schemas.records import Outcome, Record
 
 log = logging.getLogger(__name__)
@@ -33,7 +34,10 @@ _OTHERWISE = re.compile(r"\b(no[nt]?|never|without|possibl[ey]|suspected|pg[tsd]
 # Short, and never a run of letters that could be a name.
 _GRADE = re.compile(r"(?ai)(?!.*[^\W\d]{4})[\w +./-]{1,16}|excellent|good|fair|poor")
 _NO_RECORD = Record()
-_LAYOUT = Layout((*OUTCOME_FIELDS, "dish_id"), [("embryo_id", "fate"), ("births",)])
+_BY_WELL = "dish_id", "well", "fate"
+_LAYOUT = Layout(
+    (*OUTCOME_FIELDS, "dish_id", "well"), [("embryo_id", "fate"), _BY_WELL, ("births",)]
+)
 
 
 @dataclass
@@ -70,9 +74,14 @@ def outcome_table(path: Path, lab: LabMapping) -> Table:
     return table
 
 
+def _lists_embryos(table: Table) -> bool:
+    """Any other table of outcomes is a register, with a row for each transfer."""
+    return "embryo_id" in table.columns or table.columns.keys() >= set(_BY_WELL)
+
+
 def outcomes_in(table: Table, records: Mapping[str, Record], lab: LabMapping) -> Outcomes:
     reader = _Reader(table, lab)
-    if "embryo_id" in table.columns:
+    if _lists_embryos(table):
         reader.read_embryos(records)
     else:
         reader.read_transfers()
@@ -153,15 +162,28 @@ class _Reader:
         for row in self._table.rows():
             if row.overflows:
                 raise self._refusal(row, OVERFLOW)
-            if "embryo_id" not in row.cells:
-                raise self._refusal(row, "has no embryo_id")
-            if row.cells.keys() == {"embryo_id"} and " " in row.cells["embryo_id"]:
+            if len(row.cells) == 1 and " " in row.cells.get(
+                "embryo_id", row.cells.get("dish_id", "")
+            ):
                 continue  # A footnote.
-            embryo_id = canonical_embryo_id(self._strict(row, "embryo_id", cells.identifier))
-            del row.cells["embryo_id"]
+            embryo_id = self._embryo_id(row)
+            for column in ("embryo_id", "dish_id", "well"):
+                row.cells.pop(column, None)
             if rows.setdefault(embryo_id, row).cells != row.cells:
                 raise self._refusal(row, f"contradicts {rows[embryo_id].place}")
         return rows
+
+    def _embryo_id(self, row: Row) -> str:
+        """An id that names no well is the lab's own label, such as AA1."""
+        dish, _, well = row.cells.get("embryo_id", "").rpartition("-")
+        if not (dish and well.isdecimal()) and row.headers.keys() >= set(_BY_WELL):
+            try:
+                return embryo_name(*dish_and_well(row))
+            except ValueError as error:
+                raise self._refusal(row, str(error)) from None
+        if "embryo_id" not in row.cells:
+            raise self._refusal(row, "has no embryo_id")
+        return canonical_embryo_id(self._strict(row, "embryo_id", cells.identifier))
 
     def _by_day(self, rows: dict[str, Row], records: Mapping[str, Record]) -> list[dict[str, Row]]:
         """Part transfers that share an id, since some labs count from 1 in each cycle."""

@@ -4,6 +4,7 @@ import csv
 import hashlib
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import lru_cache, partial
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -72,7 +73,8 @@ class Table:
             field: " + ".join(names[index] for index in places[0].indices) or "the mapping"
             for field, places in header.places.items()
         }
-        used = {index for places in header.places.values() for index in places[0].indices}
+        firsts = [places[0] for places in header.places.values()]
+        used = {at for place in firsts for at in (*place.indices, place.unit_at) if at is not None}
         self.read = [names[index] for index in used]
         self.unread = [name for index, name in enumerate(names) if name and index not in used]
         headers = [squeezed(cell) for cell in header.cells]
@@ -99,18 +101,21 @@ class Table:
         return f"{row.place.replace(' ', '')}@{self._digest}"
 
     def rows(self, only: Collection[str] | None = None) -> Iterator[Row]:
-        single, joined, constants = [], [], {}
-        for field, ((indices, unit), *_) in self._header.places.items():
+        single, joined, with_unit, constants = [], [], [], {}
+        for field, ((indices, unit, unit_at), *_) in self._header.places.items():
             if only is None or field in only:
                 clean = cleaner(field, unit, self._mapping)
-                if len(indices) == 1:
+                if unit_at is not None:
+                    by_unit = lru_cache(16)(partial(cleaner, field, unit, self._mapping))
+                    with_unit.append((field, indices[0], unit_at, by_unit))
+                elif len(indices) == 1:
                     single.append((field, indices[0], clean))
                 elif indices:
                     joined.append((field, indices, clean))
                 elif text := clean(self._mapping.named[field].constant or ""):
                     constants[field] = text
         named = max(index for index, cell in enumerate(self._header.cells) if cell.strip()) + 1
-        for line, cells in self._lines() if single or joined else ():
+        for line, cells in self._lines() if single or joined or with_unit else ():
             if len(cells) < named:
                 cells = cells + [""] * (named - len(cells))
             if self._only and any(spelling(cells[at]) not in kept for at, kept in self._only):
@@ -118,6 +123,9 @@ class Table:
             values = {field: text for field, at, clean in single if (text := clean(cells[at]))}
             for field, indices, clean in joined:
                 if text := clean(" ".join(cells[at].strip() for at in indices)):
+                    values[field] = text
+            for field, at, unit_at, by_unit in with_unit:
+                if text := by_unit(cells[unit_at].strip())(cells[at]):
                     values[field] = text
             if values:
                 beyond = len(cells) > self._width or any(map(str.strip, cells[named:]))
@@ -132,9 +140,16 @@ class Table:
                 line > header.line
                 and first
                 and cells != header.cells
-                and first.lower() not in _SUMS
+                and not (first.lower() in _SUMS and self._sums_up(first, cells))
             ):
                 yield line, cells
+
+    def _sums_up(self, first: str, cells: list[str]) -> bool:
+        """Sum and Mean are surnames too, and then the row names a dish or an embryo."""
+        places = (self._header.places.get(name, ()) for name in ("dish_id", "embryo_id"))
+        ids = [cells[at] for its in places for p in its for at in p.indices if at < len(cells)]
+        named = any(text != first and any(map(str.isalpha, text)) for text in ids)
+        return not (named and first.lower() in ("sum", "mean"))
 
     def _survey(self) -> int:
         """Refuse what is too long or malformed before any work, and give a row's usual width."""

@@ -367,6 +367,14 @@ def test_a_donors_age_is_not_that_of_a_patients_own_eggs(read):
     assert [record.age for record in records.by_dish.values()] == [42, 25]
 
 
+@pytest.mark.parametrize("label", ["Notes", "Embryo ID"])
+def test_outcomes_may_name_embryos_by_slide_and_well(saved, label):
+    rows = "A,1,AA1,transfer,1,1\nA,Well 02,AA2,transfer,1,1\nA,3,AA3,freeze,,"
+    path = saved(f"Slide ID,Well,{label},Fate,Transfer ID,Births\n{rows}")
+    labels = {name: o.births_per_embryo for name, o in read_outcomes(path, {}).items()}
+    assert labels == {"A-1": 0.5, "A-2": 0.5, "A-3": None}
+
+
 def test_a_transfer_date_that_reads_two_ways_is_settled_by_the_dish_or_refused(saved):
     table = "embryo_id,fate,transferred_on\n{}-1,transfer,01/02/2024"
     (outcome,) = read_outcomes(saved(table.format(DISH)), {}).values()

@@ -115,6 +115,19 @@ def test_a_total_or_a_footnote_stops_nothing(read):
     assert (list(records.by_dish), records.problems[0].drops_row) == ([DISH], False)
 
 
+def test_a_patient_called_sum_is_no_total(read):
+    records = read("surname,cycle_id,dish_id,age\nSum,1,A7,38\nMean,2,A8,30\nMean,,2,34\nSum,,,68")
+    assert (list(records.by_dish), records.problems) == (["A7", "A8"], [])
+
+
+@pytest.mark.parametrize("header", ["AMH unit", "Units"])
+def test_a_column_of_units_counts_for_each_row(read, header):
+    rows = "1,A,14.28,pmol/L\n2,B,2,ng/ml\n3,C,2,\n4,D,,pmol/L\n5,E,2,mg"
+    records = read(f"cycle_id,dish_id,AMH,{header}\n{rows}")
+    assert [record.amh for record in records.by_dish.values()] == [2, 2, 2, None, None]
+    assert [problem.place for problem in records.problems] == ["line 6, AMH"]
+
+
 @pytest.mark.parametrize("amh", ["Jän.26", "999", "-1", "inf"])
 def test_a_damaged_value_is_reported_and_left_out(read, amh):
     records = read(CLEAN.replace("1.26", amh))
