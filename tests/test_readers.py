@@ -101,6 +101,15 @@ def test_videos_that_arrive_plane_by_plane_end_as_score_reads_them(tmp_path):
     assert len(newest) == 15 and not site.letters
 
 
+@pytest.mark.parametrize("suffix", ["avi", "mp4"])
+def test_a_video_whose_title_is_not_utf8_is_read(suffix, tmp_path):
+    path = write.video(tmp_path / DISH / f"well01.{suffix}", [jpeg(1), jpeg(2)], "mpeg4")
+    expected, saved = frames_in(path), path.read_bytes()
+    assert len(expected) == 2 and b"Geri" in saved
+    path.write_bytes(saved.replace(b"Geri", "Géri".encode("cp1252")))
+    assert [frame.image for frame in frames_in(path)] == [frame.image for frame in expected]
+
+
 def test_no_picture_after_damage_in_a_video_is_trusted(tmp_path):
     images = [jpeg(run) for run in range(20)]
     path = write.video(tmp_path / DISH / "well01.avi", images, "mpeg4")

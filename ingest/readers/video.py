@@ -111,7 +111,7 @@ class _Player:
     """Decodes forwards only. Pictures build on each other, so none after damage is trusted."""
 
     def __init__(self, video: InputContainer) -> None:
-        video.streams.video[0].codec_context.options = dict(_STRICT)
+        video.streams.video[0].cctx.options = dict(_STRICT)
         self._pictures = self._decode(video)
         self._current: av.VideoFrame | None = None
         self.run = 0
@@ -149,10 +149,10 @@ def _opened(file: File) -> Iterator[InputContainer]:
         kind = "avi" if stream.read(4) == b"RIFF" else "mp4"
         stream.seek(0)
         try:
-            with av.open(stream, "r", kind, dict(_STRICT), metadata_errors="ignore") as video:
-                if not video.streams.video or video.streams.video[0].codec_context is None:
+            with av.open(stream, "r", kind, dict(_STRICT)) as video:
+                if not video.streams.video or (decoder := video.streams.video[0].cctx) is None:
                     raise UnreadableError("it holds no video that can be decoded: export it again")
-                check_size(video.streams.video[0].width, video.streams.video[0].height)
+                check_size(decoder.width, decoder.height)
                 yield video
         except av.FFmpegError:
             raise UnreadableError("the video is damaged or cut short: copy it again") from None

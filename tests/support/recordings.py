@@ -114,10 +114,11 @@ def append(db, shots, fertilised=FERTILISED):
 def video(path, images, codec="libx264", crf=12):
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(path), "w") as container:
+        container.metadata["title"] = "Geri"
         options = {"crf": str(crf)} if codec == "libx264" else {"qmin": "1", "qmax": "2"}
         stream = container.add_stream(codec, rate=7, options=options)
-        stream.height, stream.width = pixels_of(images[0]).shape
-        stream.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
+        stream.cctx.height, stream.cctx.width = pixels_of(images[0]).shape
+        stream.cctx.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
         for image in images:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(pixels_of(image), "gray")))
         container.mux(stream.encode())
