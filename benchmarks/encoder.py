@@ -37,7 +37,7 @@ class Ours:
     def __init__(self, backend):
         self._threads = ThreadPoolExecutor(cpu_count())
         setup, model = Setup(CACHE, cpu_count(), self._threads), model_for(*DEIT, find_weights())
-        self._run = choose(backend, "auto", [model], setup)[1][ENCODER_ROLE]
+        self._run = choose(backend, [model], setup)[1][ENCODER_ROLE]
 
     def __call__(self, jpegs, boxes):
         crops = np.stack(list(self._threads.map(self._crop, jpegs, boxes)))
@@ -103,7 +103,11 @@ def main():
         good = np.flatnonzero(found["quality"] == Quality.GOOD)
         sets.append((label, [jpegs[index] for index in good], found["box"][good].tolist()))
     if "cpu" in wanted:
-        peers = {"Pillow and timm": PillowAndTimm(), "OpenCV and OpenVINO": OpenCvAndOpenVino()}
+        peers = {
+            "Pillow and timm": PillowAndTimm(),
+            "OpenCV and OpenVINO, float32": OpenCvAndOpenVino("f32"),
+            "OpenCV and stock OpenVINO": OpenCvAndOpenVino(),
+        }
         compare(dict(available("cpu")) | peers, (1, 64), sets)
         ceiling()
         whole_frames("cpu", sets)

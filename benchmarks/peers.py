@@ -43,15 +43,20 @@ class PillowAndTimm:
 
 
 class OpenCvAndOpenVino:
-    """OpenVINO's own throughput mode and precision, with decoding beside the inference."""
+    """OpenVINO's own throughput mode, with decoding beside the inference.
 
-    def __init__(self):
+    Without a precision it takes bf16 where the CPU has it.
+    """
+
+    def __init__(self, precision=None):
         openvino, model = import_silently(), stock_model()
         graph = cached(
             CACHE, "graph", (*model.version, "peer"), lambda: model.graph(half=False, batch=1)
         )
         core = openvino.Core()
         hint = {"PERFORMANCE_HINT": "THROUGHPUT", "NUM_STREAMS": cpu_count()}
+        if precision:
+            hint["INFERENCE_PRECISION_HINT"] = precision
         compiled = core.compile_model(core.read_model(graph), "CPU", hint)
         self._queue = openvino.AsyncInferQueue(compiled)
         self._queue.set_callback(self._keep)

@@ -24,7 +24,6 @@ from embryostream.schemas.quality import Quality
 from embryostream.storage.frame_table import FrameTable
 
 BackendName = Literal["auto", "tensorrt", "cuda", "cpu", "reference"]
-CpuPrecision = Literal["auto", "bf16", "float32"]
 Observer = Callable[[str, str, str, float], None]
 
 
@@ -151,7 +150,6 @@ def open_encoder(
     encoder: FrameEncoder = DEIT,
     weights: Path | None = None,
     observer: Observer = lambda model, backend, phase, seconds: None,
-    cpu_precision: CpuPrecision = "auto",
 ) -> Encoder:
     """Start a back end, or raise InputError. One that is named never falls back to another.
 
@@ -169,5 +167,5 @@ def open_encoder(
         file = weights or find_weights(None, encoder.name, encoder.sha256)
         models.append(model_for(*encoder, file))
     threads = ThreadPoolExecutor(cpu_count(), thread_name_prefix="encoder")
-    name, runners = choose(backend, cpu_precision, models, Setup(cache_dir, cpu_count(), threads))
+    name, runners = choose(backend, models, Setup(cache_dir, cpu_count(), threads))
     return Encoder(name, embedding, runners, threads, observer)

@@ -7,8 +7,8 @@ from platformdirs import user_cache_path
 
 from embryostream.cli.models import encoder_reading
 from embryostream.inference import encoder as encoders
-from embryostream.inference.backends.candidates import COARSE, FINE
-from embryostream.inference.backends.openvino import OpenVinoRunner, has_bf16
+from embryostream.inference.backends.candidates import FINE
+from embryostream.inference.backends.openvino import OpenVinoRunner
 from embryostream.inference.encoder import open_encoder
 from embryostream.inference.morphology.weights import MorphologyWeights
 from embryostream.monitoring.metrics import Metrics
@@ -21,7 +21,7 @@ from support.compare import assert_nearly_the_same_rows
 
 CACHE = user_cache_path("embryostream")
 # Even in float32, a few of a crop's pixels may round the other way.
-LIMITS = {"float32": 3 * FINE, "bf16": COARSE}
+LIMIT = 3 * FINE
 
 
 @pytest.fixture(scope="module")
@@ -41,43 +41,28 @@ def cpu():
     return open_encoder("cpu", cache_dir=CACHE)
 
 
-@pytest.fixture(scope="module", params=LIMITS)
-def precision(request):
-    if request.param == "bf16" and not has_bf16():
-        pytest.skip("needs a CPU with bfloat16")
-    return request.param
+def test_cpu_agrees_with_the_reference(cpu, reference, frames):
+    embedded = cpu.embed(frames)
 
-
-@pytest.fixture(scope="module")
-def pinned(precision):
-    return open_encoder("cpu", cache_dir=CACHE, cpu_precision=precision)
-
-
-def test_each_cpu_precision_agrees_with_the_reference(pinned, precision, reference, frames):
-    embedded = pinned.embed(frames)
-
-    assert pinned.backend == "cpu"
-    assert precision in pinned.description
+    assert cpu.backend == "cpu"
     assert embedded["quality"].tolist() == [Quality.GOOD] * len(frames)
-    assert_nearly_the_same_rows(embedded, reference.embed(frames), LIMITS[precision])
+    assert_nearly_the_same_rows(embedded, reference.embed(frames), LIMIT)
 
 
-def test_each_cpu_precision_agrees_with_the_reference_on_real_frames(
-    pinned, precision, reference, real_data
-):
+def test_cpu_agrees_with_the_reference_on_real_frames(cpu, reference, real_data):
     paths = sorted(real_data.glob("nantes/sequences/*/*"))[::90]
     paths += sorted(real_data.glob("stork-v/*/*.jpg"))[::20]
     jpegs = [path.read_bytes() for path in paths]
 
     assert len(jpegs) >= 10
-    assert_nearly_the_same_rows(pinned.embed(jpegs), reference.embed(jpegs), LIMITS[precision])
+    assert_nearly_the_same_rows(cpu.embed(jpegs), reference.embed(jpegs), LIMIT)
 
 
-def test_a_row_is_the_same_bit_for_bit_alone_and_in_any_batch(pinned, frames):
-    alone = np.concatenate([pinned.embed([jpeg]) for jpeg in frames])
+def test_a_row_is_the_same_bit_for_bit_alone_and_in_any_batch(cpu, frames):
+    alone = np.concatenate([cpu.embed([jpeg]) for jpeg in frames])
 
-    assert np.array_equal(pinned.embed(frames), alone)
-    assert np.array_equal(pinned.embed(frames[::-1] * 2), np.tile(alone[::-1], 2))
+    assert np.array_equal(cpu.embed(frames), alone)
+    assert np.array_equal(cpu.embed(frames[::-1] * 2), np.tile(alone[::-1], 2))
 
 
 def test_bad_frames_keep_their_places_across_batches(cpu, frames, monkeypatch):
@@ -146,7 +131,7 @@ def test_another_timm_network_stands_in_for_deit(cpu, frames):
 
     assert other.embedding.name != cpu.embedding.name
     assert expected["vector"].shape == (2, 512)
-    assert_nearly_the_same_rows(other.embed(frames[:2]), expected, LIMITS["bf16"])
+    assert_nearly_the_same_rows(other.embed(frames[:2]), expected, LIMIT)
     with pytest.raises(InputError, match="no pretrained network called 'nothing'"):
         opened("nothing", "cpu")
 

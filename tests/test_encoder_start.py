@@ -19,7 +19,7 @@ from embryostream.inference.encoder import open_encoder
 from embryostream.schemas.errors import InputError
 
 CACHE = user_cache_path("embryostream")
-SOUND = Candidate("cpu", "float32", candidates._cpu_float32, FINE)
+SOUND = Candidate("cpu", "float32", candidates._cpu, FINE)
 FAULTS = {
     "4% too long": lambda vectors: vectors * 1.04,
     "not a number": lambda vectors: np.where(np.arange(vectors.shape[1]) == 7, np.nan, vectors),
@@ -41,9 +41,9 @@ sys.addaudithook(
 from embryostream.inference.encoder import open_encoder
 
 on_import = sorted(sys.modules)
-open_encoder("auto", cache_dir=Path(sys.argv[1]), cpu_precision=sys.argv[2])
+open_encoder("auto", cache_dir=Path(sys.argv[1]))
 status = Path("/proc/self/status").read_text()
-Path(sys.argv[3]).write_text(json.dumps({
+Path(sys.argv[2]).write_text(json.dumps({
     "touched": touched,
     "on_import": on_import,
     "modules": [name for name, module in sys.modules.items() if module],
@@ -126,7 +126,7 @@ def test_openvino_is_called_once_alone_before_threads_can_deadlock_in_it(monkeyp
 
     monkeypatch.setattr(OpenVinoRunner, "_one", recorded)
 
-    open_encoder("cpu", cache_dir=CACHE, cpu_precision="float32")
+    open_encoder("cpu", cache_dir=CACHE)
 
     assert callers[0] is threading.current_thread()
 
@@ -142,22 +142,22 @@ def test_two_cold_starts_at_once_are_silent_small_and_offline_and_so_is_a_warm_o
     # Telemetry stays quiet where CI is set, which would make this test pass for nothing.
     environment = {k: v for k, v in os.environ.items() if k != "CI"} | {"CUDA_VISIBLE_DEVICES": ""}
 
-    def start(*precisions):
-        reports = [tmp_path / f"{index}.json" for index in range(len(precisions))]
+    def start(count):
+        reports = [tmp_path / f"{index}.json" for index in range(count)]
         workers = [
             subprocess.Popen(
-                [sys.executable, "-c", START, tmp_path / "cache", precision, report],
+                [sys.executable, "-c", START, tmp_path / "cache", report],
                 env=environment,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
             )
-            for precision, report in zip(precisions, reports, strict=True)
+            for report in reports
         ]
         assert [worker.communicate()[0] for worker in workers] == [b""] * len(workers)
         return [json.loads(report.read_text()) for report in reports]
 
-    cold = start("auto", "float32")
-    warm = start("auto")
+    cold = start(2)
+    warm = start(1)
 
     for report in cold + warm:
         assert report["touched"] == []

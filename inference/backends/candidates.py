@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from embryostream.inference.backends.base import AbsentError, Runner
 from embryostream.inference.backends.cache import cached
-from embryostream.inference.backends.models import ENCODER_ROLE, Model
-from embryostream.inference.backends.openvino import OpenVinoRunner, has_bf16
+from embryostream.inference.backends.models import Model
+from embryostream.inference.backends.openvino import OpenVinoRunner
 from embryostream.inference.backends.tensorrt_engine import import_tensorrt
 
 FINE = 0.005
@@ -59,19 +59,8 @@ def _cuda(model: Model, setup: Setup) -> Runner:
     return GpuRunner(CudaGraphEngine(model.on_gpu(device), model.side, device), device)
 
 
-def _cpu_bf16(model: Model, setup: Setup) -> Runner:
-    if not has_bf16():
-        raise AbsentError("this CPU has no bfloat16")
-    if model.role != ENCODER_ROLE:
-        # Stages and counts are choices, which rounding this coarse would flip.
-        return _cpu_float32(model, setup)
-    graph = setup.graph(model, half=False, batch=1)
-    return OpenVinoRunner(graph, "bf16", setup.cores, setup.threads)
-
-
-def _cpu_float32(model: Model, setup: Setup) -> Runner:
-    graph = setup.graph(model, half=False, batch=1)
-    return OpenVinoRunner(graph, "f32", setup.cores, setup.threads)
+def _cpu(model: Model, setup: Setup) -> Runner:
+    return OpenVinoRunner(setup.graph(model, half=False, batch=1), setup.cores, setup.threads)
 
 
 def _reference(model: Model, setup: Setup) -> Runner:
@@ -94,7 +83,6 @@ CANDIDATES = [
     Candidate("tensorrt", "TensorRT", partial(_tensorrt, "tensorrt"), COARSE),
     Candidate("tensorrt", "TensorRT-RTX", partial(_tensorrt, "tensorrt_rtx"), COARSE),
     Candidate("cuda", "fp16", _cuda, COARSE),
-    Candidate("cpu", "bf16", _cpu_bf16, COARSE),
-    Candidate("cpu", "float32", _cpu_float32, FINE),
+    Candidate("cpu", "float32", _cpu, FINE),
     Candidate("reference", "float32", _reference, None),
 ]

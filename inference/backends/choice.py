@@ -12,13 +12,11 @@ from embryostream.schemas.errors import InputError
 log = logging.getLogger(__name__)
 
 
-def choose(
-    name: str, cpu_precision: str, models: Sequence[Model], setup: Setup
-) -> tuple[str, dict[str, Runner]]:
+def choose(name: str, models: Sequence[Model], setup: Setup) -> tuple[str, dict[str, Runner]]:
     """Give a back end's name and each model's runner. Only "auto" tries other names."""
     passed_over: list[tuple[Candidate, str]] = []
     faults = []
-    for candidate in _candidates(name, cpu_precision):
+    for candidate in _candidates(name):
         try:
             runners = {}
             for model in models:
@@ -45,13 +43,8 @@ def choose(
     )
 
 
-def _candidates(name: str, cpu_precision: str) -> list[Candidate]:
+def _candidates(name: str) -> list[Candidate]:
     names = list(dict.fromkeys(candidate.name for candidate in CANDIDATES))
     if name not in ("auto", *names):
         raise InputError(f"There is no back end {name!r}. Choose auto, {', '.join(names)}.")
-    return [
-        candidate
-        for candidate in CANDIDATES
-        if name in ("auto", candidate.name)
-        and (candidate.name != "cpu" or cpu_precision in ("auto", candidate.variant))
-    ]
+    return [candidate for candidate in CANDIDATES if name in ("auto", candidate.name)]

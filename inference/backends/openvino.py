@@ -3,28 +3,23 @@
 import sys
 import threading
 from concurrent.futures import Executor
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
 from embryostream.inference.backends.base import AbsentError, Floats, Observe, Pictures, timed
 
 
-def has_bf16() -> bool:
-    return "BF16" in import_silently().Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
-
-
 class OpenVinoRunner:
-    def __init__(
-        self, graph: bytes, precision: Literal["bf16", "f32"], cores: int, threads: Executor
-    ) -> None:
+    def __init__(self, graph: bytes, cores: int, threads: Executor) -> None:
         core = import_silently().Core()
-        self.detail = f"OpenVINO, {'bf16' if precision == 'bf16' else 'float32'}"
+        self.detail = "OpenVINO, float32"
         self._model = core.compile_model(
             core.read_model(graph),
             "CPU",
             {
-                "INFERENCE_PRECISION_HINT": precision,
+                # Left to itself it takes bf16 where it can, which moves a score by over 0.01.
+                "INFERENCE_PRECISION_HINT": "f32",
                 "NUM_STREAMS": cores,
                 "INFERENCE_NUM_THREADS": cores,
                 "ENABLE_HYPER_THREADING": True,
