@@ -205,7 +205,9 @@ class View:
         frozen.sort(
             key=lambda f: (f.standing.marks.apart, -(f.standing.viability or 0), f.standing.well)
         )
-        return frozen
+        # Finished cycles keep their model, and two models' scores have no common order.
+        own = self._db.one("SELECT model FROM cycles WHERE cycle_id = ?", (cycle_id,))
+        return sorted(frozen, key=lambda f: (f.model != own, f.model))
 
     def alerts(self, state: str, cycle_id: str | None, offset: int, limit: int) -> Page[AlertView]:
         conditions = [_ALERTS_THAT_ARE[state]]

@@ -113,6 +113,24 @@ def test_a_frozen_embryo_of_an_earlier_cycle_is_transferred_from_the_warm_list(v
     assert audit_trail(board)[0]["cycle_id"] == "Earlier"
 
 
+def test_frozen_embryos_that_two_models_scored_are_never_put_in_one_order(visitors, board):
+    board.add_cycle("Earlier", OTHER, patient_key=PATIENT)
+    image(board, [110, 111], 0.01, 0.99, dish=OTHER)
+    board.send(*(mark(f"{OTHER}-{well}", 110, fate="freeze") for well in (1, 2)))
+    earlier = board.screens.index.ranking("Earlier")
+    board.publish([earlier.model_copy(update={"model": "0" * 12})])
+    board.send(*(mark(embryo, 110, fate="freeze") for embryo in (ONE, TWO)))
+
+    page = visitors.open("embryologist", CYCLE)
+
+    expect(page.locator("#to-warm h3")).to_have_text(
+        [f"Model {m}" for m in (earlier.model, "0" * 12)]
+    )
+    lists = page.locator("#to-warm ol")
+    expect(lists.first.locator("li")).to_have_count(2)
+    expect(lists.last.locator(".score b")).to_have_text(["0.99", "0.01"])
+
+
 def test_a_correction_sends_only_what_changed_in_the_zone_that_is_shown(visitors, board):
     visitors.expected.append("422")
     page = visitors.open("embryologist", CYCLE, timezone_id="Asia/Tokyo")

@@ -78,7 +78,10 @@ def rank_changes(
 
 @router.get("/cycle/to-warm")
 def to_warm(view: Viewer, cycle_id: str) -> list[FrozenEmbryo]:
-    """The patient's frozen embryos from all cycles, best first; those marked apart come last."""
+    """The patient's frozen embryos from all cycles, model by model, this cycle's model first.
+
+    Within a model the best come first, and those marked apart last.
+    """
     return view.to_warm(cycle_id)
 
 

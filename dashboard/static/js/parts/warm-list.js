@@ -26,10 +26,21 @@ export function warmList(page, data) {
       "Which to warm next",
       { id: "to-warm" },
       h("p.muted", "This patient's frozen embryos from all cycles, by their last score."),
-      new Set(frozen.map((entry) => entry.model)).size > 1 &&
-        h("p.caution", "⚠ Different models gave these scores, so they cannot be compared."),
-      h("ol.rows", frozen.map((entry) => frozenRow(entry, data.detail.ranking.model))),
+      listsByModel(frozen, data.detail.ranking.model),
     );
+}
+
+function listsByModel(frozen, pageModel) {
+  const list = (entries) => h("ol.rows", entries.map((entry) => frozenRow(entry, pageModel)));
+  const models = [...new Set(frozen.map((entry) => entry.model))];
+  if (models.length === 1) return list(frozen);
+  return [
+    h("p.caution", "⚠ Different models gave these scores. Compare them only within a list."),
+    models.map((model) => [
+      h("h3", `Model ${model}`),
+      list(frozen.filter((entry) => entry.model === model)),
+    ]),
+  ];
 }
 
 function frozenRow({ cycle_id, standing, model, basis, hidden }, pageModel) {
