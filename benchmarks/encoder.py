@@ -18,6 +18,7 @@ from embryostream.inference.backends.base import MAX_BATCH
 from embryostream.inference.backends.candidates import Setup
 from embryostream.inference.backends.choice import choose
 from embryostream.inference.backends.models import ENCODER_ROLE, model_for
+from embryostream.inference.backends.openvino import import_silently
 from embryostream.inference.backends.selfcheck import relative_error
 from embryostream.inference.backends.weights import find_weights
 from embryostream.inference.embedding import DEIT
@@ -86,7 +87,12 @@ def whole_frames(backend, sets):
 
 def ceiling():
     square = np.ones((2048, 2048), np.float32)
+    ops = (openvino := import_silently()).opset13
+    left = ops.parameter(square.shape, np.float32)
+    product = openvino.Model(ops.matmul(left, ops.constant(square), False, False), [left])
+    compiled = openvino.compile_model(product, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
     jobs = {
+        "OpenVINO": lambda: compiled(square),
         "NumPy": lambda: square @ square,
         "PyTorch": lambda: (t := torch.from_numpy(square)) @ t,
     }

@@ -5,6 +5,7 @@ from itertools import groupby
 from pathlib import Path
 
 import numpy as np
+from common import print_header, print_row
 
 from embryostream.cli.models import encoder_for
 from embryostream.inference.bundle import Bundle
@@ -16,7 +17,8 @@ from embryostream.stream_processors.offline import timelines
 from embryostream.stream_processors.overtaking import OvertakingRule
 from embryostream.stream_processors.replay import rankings_by_round, replay
 from embryostream.stream_processors.scores import Scores
-from embryostream.training.evaluation.measures import Sample, point_auc
+from embryostream.training.evaluation.bootstrap import Bootstrap, estimate
+from embryostream.training.evaluation.measures import Sample, auc_series
 from embryostream.training.evaluation.truth import true_chances
 
 LASTING_HOURS = 12
@@ -60,28 +62,39 @@ def report_alerts(cycles, chance):
             print(f"| {name} | {rate:.2f} | {title} | {shares} |")
 
 
-def report_scores(cycles, chances, outcomes):
-    print("| Hour | Embryos | Count | AUC | True chances' AUC | Share | Mean score | Mean chance |")
-    print("| --- " * 8 + "|")
+def scores_at(cycles, hour):
+    """Give each embryo's cycle, by number, and its last score."""
+    found = {}
+    for cycle, scores in enumerate(cycles):
+        tracks, then = scores.timeline.tracks, np.array([float(hour)])
+        frames = np.array([scores.latest(index, then)[0] for index in range(len(tracks))])
+        for track, frame, values in zip(tracks, frames, scores.values(frames), strict=True):
+            if frame >= 0:
+                found[track.embryo_id] = cycle, values[0]
+    return found
+
+
+def report_scores(cycles, rivals, chances, outcomes):
+    titles = "Hour", "Embryos", "Count", "AUC", "True chances' AUC", "Share", "Mean score"
+    print_header(*titles, "Mean chance", *(["AUC less the rival's"] if rivals else []))
+    bootstrap = Bootstrap(len(cycles))
     for hour in (72, 120):
-        at_hour = {}
-        for scores in cycles:
-            tracks, then = scores.timeline.tracks, np.array([float(hour)])
-            frames = np.array([scores.latest(index, then)[0] for index in range(len(tracks))])
-            for track, frame, values in zip(tracks, frames, scores.values(frames), strict=True):
-                if frame >= 0:
-                    at_hour[track.embryo_id] = values[0]
-        transferred = [name for name in at_hour if outcomes[name].fate == "transfer"]
-        for title, names in (("all", list(at_hour)), ("transferred", transferred)):
-            score, chance = np.array([(at_hour[name], chances[name]) for name in names]).T
+        ours, theirs = scores_at(cycles, hour), scores_at(rivals or cycles, hour)
+        scored = [name for name in ours if name in theirs]
+        transferred = [name for name in scored if outcomes[name].fate == "transfer"]
+        for title, names in (("all", scored), ("transferred", transferred)):
+            rows = [(*ours[name], theirs[name][1], chances[name]) for name in names]
+            cycle, score, rival_score, chance = map(np.array, zip(*rows, strict=True))
             # Each embryo counts as a birth and as a failure, by its chance: no luck of the draw.
-            auc, ceiling = (
-                point_auc(Sample(np.arange(len(names)), by, chance)) for by in (score, chance)
+            auc, rival, ceiling = (
+                auc_series(bootstrap, Sample(cycle, by, chance))
+                for by in (score, rival_score, chance)
             )
-            share = (auc - 0.5) / (ceiling - 0.5)
-            print(
-                f"| {hour} | {title} | {len(names)} | {auc:.3f} | {ceiling:.3f} | {share:.0%} "
-                f"| {np.mean(score):.3f} | {np.mean(chance):.3f} |"
+            print_row(
+                *(hour, title, len(names), f"{auc[0]:.3f}", f"{ceiling[0]:.3f}"),
+                f"{(auc[0] - 0.5) / (ceiling[0] - 0.5):.0%}",
+                *(f"{score.mean():.3f}", f"{chance.mean():.3f}"),
+                *([estimate(auc - rival, len(cycles)).text("+.3f")] if rivals else []),
             )
 
 
@@ -89,16 +102,24 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("export", type=Path, help="written by `embryostream simulate`")
     parser.add_argument("--model", default="starter")
+    parser.add_argument("--rival", help="another bundle, to compare by a bootstrap over cycles")
     parser.add_argument("--embeddings", type=Path, help="keep them here, for next time")
     args = parser.parse_args()
 
     if (chances := true_chances(args.export)) is None:
         parser.error(f"{args.export} has no truth/embryos.csv")
-    settings = Settings(model=args.model, records=args.export / "records.csv")
-    export, bundle = Export([args.export / "frames"], settings), Bundle.load(args.model)
-    embedded = timelines(export, encoder_for(settings, Metrics()), lambda *_: None, args.embeddings)
-    cycles = [Scores(timeline, bundle, Metrics()) for timeline in embedded]
-    report_scores(cycles, chances, read_outcomes(args.export / "outcomes.csv", export.records))
+    export = Export([args.export / "frames"], Settings(records=args.export / "records.csv"))
+
+    def scored_by(model):
+        encoder, bundle = encoder_for(Settings(model=model), Metrics()), Bundle.load(model)
+        embedded = timelines(export, encoder, lambda *_: None, args.embeddings)
+        return [Scores(timeline, bundle, Metrics()) for timeline in embedded]
+
+    cycles, outcomes = (
+        scored_by(args.model),
+        read_outcomes(args.export / "outcomes.csv", export.records),
+    )
+    report_scores(cycles, args.rival and scored_by(args.rival), chances, outcomes)
     report_alerts(cycles, chances)
 
 
