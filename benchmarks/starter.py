@@ -44,8 +44,7 @@ def changes_that_matter(rankings, chance, from_lasting_leader):
 
 def report_alerts(cycles, chance):
     """A change is caught if an alert names its leader while it leads, or the last one did."""
-    print("\n| Rule | Alerts per cycle | Changes from | Caught | By a new alert |")
-    print("| --- " * 5 + "|")
+    print_header("Rule", "Alerts per cycle", "Changes from", "Caught", "By a new alert")
     replays = [(scores, list(rankings_by_round(scores))) for scores in cycles]
     for name, rule in (("default", OvertakingRule()), ("any change", OvertakingRule("any"))):
         alerts = [replay(scores, rankings, rule) for scores, rankings in replays]
@@ -58,8 +57,8 @@ def report_alerts(cycles, chance):
                     anew.append(any(leader in who for at, who in told if start <= at <= end))
                     last_before = [who for at, who in told if at < start][-1:]
                     caught.append(anew[-1] or any(leader in who for who in last_before))
-            shares = " | ".join(f"{sum(c)} of {len(c)} ({np.mean(c):.0%})" for c in (caught, anew))
-            print(f"| {name} | {rate:.2f} | {title} | {shares} |")
+            shares = (f"{sum(c)} of {len(c)} ({np.mean(c):.0%})" for c in (caught, anew))
+            print_row(name, f"{rate:.2f}", title, *shares)
 
 
 def scores_at(cycles, hour):
@@ -115,10 +114,8 @@ def main():
         embedded = timelines(export, encoder, lambda *_: None, args.embeddings)
         return [Scores(timeline, bundle, Metrics()) for timeline in embedded]
 
-    cycles, outcomes = (
-        scored_by(args.model),
-        read_outcomes(args.export / "outcomes.csv", export.records),
-    )
+    cycles = scored_by(args.model)
+    outcomes = read_outcomes(args.export / "outcomes.csv", export.records)
     report_scores(cycles, args.rival and scored_by(args.rival), chances, outcomes)
     report_alerts(cycles, chances)
 
