@@ -24,6 +24,7 @@ def simulate(args: Namespace, settings: Settings) -> None:
                 size=args.size,
                 warmed_share=WARMED_SHARE if args.warmed is None else args.warmed,
                 masks=args.masks,
+                other_optics=args.other_optics,
                 progress=progress,
             )
         except OSError as error:

@@ -28,11 +28,15 @@ class Stream(IntEnum):
     CORONA = 12
     MORULA = 13
     BLEBS = 14
+    FLOOR = 15
+    PLACE = 16
+    LOBES = 17
 
 
 @dataclass(frozen=True)
 class Appearance:
     seed: int
+    instrument: Instrument
     optics: Optics
     well_centre: tuple[float, float]
     well_radius: float
@@ -64,6 +68,9 @@ class Appearance:
     halo: float  # how far granules draw back from the zygote's surface
     te_cells: float  # scales the count of its trophectoderm cells until it expands
     phase: float  # of its slow movements
+    zona_contrast: float  # near 0, the zona can hardly be seen
+    rounding: float  # how far its morula rounds off before a cavity opens
+    filling: float  # how far its early blastocyst swells towards the zona
 
     def rng(self, stream: Stream, *more: int) -> np.random.Generator:
         return np.random.default_rng([self.seed, stream, *more])
@@ -81,10 +88,11 @@ def appearance_of(seed: int, instrument: Instrument) -> Appearance:
     egg_radius = rng.normal(90, 4) * optics.zoom
     return Appearance(
         seed=seed,
+        instrument=instrument,
         optics=optics,
         well_centre=(rng.normal(SCENE / 2, 12), rng.normal(SCENE / 2, 14)),
         well_radius=rng.uniform(198, 218) * math.sqrt(optics.zoom),
-        offset=min(1.0, rng.uniform(0.1, 1.25)),
+        offset=min(1.0, rng.uniform(0.1, 1.25)) * (1 if instrument.rim else 0.1),
         bearing=rng.uniform(0, math.tau),
         egg_radius=egg_radius,
         zona_radius=egg_radius * rng.uniform(1.03, 1.22),
@@ -102,7 +110,7 @@ def appearance_of(seed: int, instrument: Instrument) -> Appearance:
         litter=log_uniform(rng, 0.04, 0.5),
         focal_height=rng.normal(0, 0.25),
         depth_of_field=rng.uniform(0.15, 0.5),
-        compaction=rng.uniform(0.35, 0.9),
+        compaction=min(1.0, rng.uniform(0.7 if instrument.bright_field else 0.45, 1.1)),
         adhesion=rng.random(),
         pliancy=log_uniform(rng, 0.5, 2.2),
         tilt=log_uniform(rng, 0.12, 1.3),
@@ -110,6 +118,9 @@ def appearance_of(seed: int, instrument: Instrument) -> Appearance:
         haze=int(rng.choice((5, 5, 9, 13))),
         piling=rng.uniform(0.2, 1),
         halo=max(0.0, rng.uniform(-0.3, 1)),
-        te_cells=rng.uniform(0.9, 1.7),
+        te_cells=rng.uniform(0.65, 1.7),
         phase=rng.uniform(0, math.tau),
+        zona_contrast=log_uniform(rng, *((0.25, 2.2) if instrument.bright_field else (0.6, 1.3))),
+        rounding=float(np.clip(rng.uniform(-0.3, 1.5), 0, 1)),
+        filling=float(np.clip(rng.uniform(-0.6, 2.2), -0.4, 1.5)),
     )

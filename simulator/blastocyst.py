@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from embryostream.simulator.appearance import Appearance, Stream
 from embryostream.simulator.canvas import FAR, NEAR, SHARP, Body
 from embryostream.simulator.cleavage import focus_at
@@ -35,9 +37,11 @@ def blastocyst(life: Development, look: Appearance, hours: float, wall: float) -
     """Give the bodies that take over from the morula's, inside a zona of inner radius `wall`."""
     formed = cavitation(life, hours)
     fallen = collapse(life, hours)
-    radius = (look.egg_radius + (wall - look.egg_radius) * min(1, 1.5 * formed)) * (1 - fallen / 4)
+    # Some have a large cavity well before they reach the zona.
+    filled = min(1, look.filling * formed + 1.4 * ramp(formed, 0.6, 1))
+    radius = (look.egg_radius + (wall - look.egg_radius) * filled) * (1 - fallen / 4)
     stretched = ramp(expansion(life, hours), 1.02, 1.35) * (1 - fallen)
-    lumps = int(OUTLINES * 0.7 * (fallen > 0.3 or formed < 0.5))
+    lumps = int(OUTLINES * 0.7 * (fallen > 0.3 or filled < 0.7))
     sheet = Body(0, 0, radius + 2, radius + 1, look.phase, 0.3 * radius, 1.2, SHARP, lumps)
     return [
         sheet._replace(confined=True, clear=True),
@@ -59,7 +63,11 @@ def cavity(life: Development, look: Appearance, hours: float) -> list[Body]:
         x, y = out * math.cos(angle), out * math.sin(angle)
         hollow = -0.7 * radius * (1 - formed)
         lumps = OUTLINES - 1 - int(10 * size)
-        bodies.append(Body(x, y, 0.8 * radius, 1.2 * radius, angle, hollow, 1 - formed, 0, lumps))
+        # The cells around it press it into corners.
+        sides = zip(angle + np.arange(4) * 1.5 + 3 * size, rng.uniform(0.55, 1.1, 4), strict=True)
+        flats = tuple((math.cos(way), math.sin(way), float(far * radius)) for way, far in sides)
+        shape = 0.9 * radius, 1.3 * radius, angle, hollow, 1 - formed, SHARP, lumps
+        bodies.append(Body(x, y, *shape, flats=flats))
     return bodies
 
 
@@ -68,7 +76,7 @@ def hatched(life: Development, look: Appearance, hours: float, zona: float) -> l
     if hours < life.t_hb:
         return []
     rng = look.rng(Stream.HATCHING)
-    radius = 12 + 36 * ramp(hours, life.t_hb, life.t_hb + 20)
+    radius = 12 + rng.uniform(25, 55) * ramp(hours, life.t_hb, life.t_hb + 20)
     # It has room only on the side away from the well's wall.
     angle = look.bearing + math.pi + rng.uniform(-1.3, 1.3)
     x, y = (zona + 0.6 * radius) * math.cos(angle), (zona + 0.6 * radius) * math.sin(angle)

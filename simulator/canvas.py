@@ -1,6 +1,7 @@
-"""Translucent bodies, and the light that Hoffman modulation contrast passes through them."""
+"""Translucent bodies, and the light that passes them in relief contrast or bright field."""
 
 import math
+from functools import reduce
 from typing import NamedTuple
 
 import cv2
@@ -12,7 +13,9 @@ from embryostream.simulator.textures import (
     OUTLINE_REACH,
     OUTLINES,
     Plane,
+    noise_patch,
     outline,
+    relief_patch,
 )
 
 SHARP, NEAR, FAR = range(3)
@@ -34,6 +37,7 @@ class Body(NamedTuple):
     clear: bool = False  # fluid within, so that only its membrane can be in focus
     squeeze: float = 0.0  # 0 lies over its neighbours in the layer, 1 only abuts them
     flats: tuple[tuple[float, float, float], ...] = ()  # a direction and a distance for each
+    lobes: tuple["Body", ...] = ()  # within its own outline, the parts that it is fused from
 
 
 def depth_field(body: Body, left: float, top: float, columns: int, rows: int) -> Plane:
@@ -91,6 +95,10 @@ class Canvas:
             return None
         window = slice(top, bottom), slice(left, right)
         field = depth_field(body, left - self.reach, top - self.reach, right - left, bottom - top)
+        if body.lobes:
+            corner = left - self.reach, top - self.reach, right - left, bottom - top
+            fused = (-depth_field(lobe, *corner) for lobe in body.lobes)
+            field = _rounded_minimum(2 * field, -reduce(_rounded_minimum, fused))
         if body.confined and self._ripple is not None:
             field = cv2.scaleAdd(self._ripple[window], 2 / max(body.width, 25), field)
         if body.flats:
@@ -142,6 +150,14 @@ def _defocus(layers: Plane, sigma: float) -> Plane:
     far = cv2.blur(layers[FAR], (round(4 * sigma) | 1,) * 2)
     far += layers[NEAR]
     return np.asarray(cv2.GaussianBlur(far, (round(4 * sigma) | 1,) * 2, sigma))
+
+
+def granules(optics: Optics, scale: float, side: int, across: float, down: float) -> Plane:
+    """Cut the look of many small grains: lit from one side, or as dark dots with pale haloes."""
+    if not optics.bright_field:
+        return relief_patch(scale, side, across, down, optics.light_angle)
+    noise = noise_patch(scale, side, across, down)
+    return np.asarray(1.4 * (noise - cv2.blur(noise, (round(6 * scale) | 1,) * 2)))
 
 
 def slope_towards(plane: Plane, angle: float) -> Plane:

@@ -14,7 +14,7 @@ from embryostream.simulator.textures import OUTLINES, ramp
 
 def compaction(life: Development, hours: float) -> float:
     """Give how far the cells have drawn together, from 0 to 1."""
-    return ramp(hours, life.t_m - 5, life.t_m + 3)
+    return ramp(hours, life.t_m - 7, life.t_m + 2)
 
 
 def merging(life: Development, look: Appearance, hours: float) -> float:
@@ -59,7 +59,7 @@ def blastomeres(life: Development, look: Appearance, hours: float) -> list[Body]
         roughness = 0.25 + 0.5 * decay(life, hours) if count == 1 else 0.35 + 0.5 * packed
         roughness = min(0.99, roughness * look.pliancy**0.5 + 0.45 * heaving)
         # A morula may leave a cell or two out.
-        joined = merged * (loose > 0.1)
+        joined = merged * (loose > 0.06)
         height = z / look.zona_radius if count > 2 else z / look.zona_radius + look.focal_height
         bodies.append(
             Body(
@@ -68,7 +68,7 @@ def blastomeres(life: Development, look: Appearance, hours: float) -> list[Body]
                 radius * oval,
                 radius / oval,
                 angle,
-                thickness=radius * look.refraction * (1 - 0.65 * joined) / swelling,
+                thickness=radius * look.refraction * (1 - joined) / swelling,
                 membrane=(1 - joined) * (1 - 0.5 * twist * (count > 1)),
                 focus=SHARP if count == 1 else focus_at(look, height),
                 outline=int(lumps * roughness * OUTLINES),
@@ -77,6 +77,8 @@ def blastomeres(life: Development, look: Appearance, hours: float) -> list[Body]
                 flats=flats(cells, index) if look.adhesion > 0.25 and count <= 12 else (),
             )
         )
+    if count == 1 and (furrow := ramp(hours, life.time_of(2) - 0.6, life.time_of(2) - 0.1)):
+        return [_pinched(bodies[0], furrow, traits[0][0])]
     return bodies
 
 
@@ -87,19 +89,73 @@ def compacted_mass(life: Development, look: Appearance, hours: float) -> list[Bo
         return []
     radius = (0.89 + 0.07 * math.sin(37 * look.phase)) * look.egg_radius
     radius *= math.cbrt(1 - life.fragmentation)
+    rounded = look.rounding * ramp(hours, life.t_m - 4, life.t_m + 5)
+    radius += (look.egg_radius - radius) * rounded
     angle = look.phase + 0.5 * look.sway(hours, 30)
-    lumps = OUTLINES - 1 - look.seed % 12
-    thickness = 0.65 * merged * radius * look.refraction
+    thickness = 1.1 * merged * radius * look.refraction
     edge, layer = merged * compaction(life, hours), focus_at(look, 0)
-    bodies = [Body(0, 0, radius * 1.04, radius, angle, thickness, edge, layer, lumps, True)]
+    mass = 1.25 * radius, 1.2 * radius, angle, thickness, edge, layer
+    bodies = [Body(0, 0, *mass, confined=True, lobes=_lobes(look, hours, radius, angle, rounded))]
+    bodies += _outer_cells(look, radius, angle, compaction(life, hours))
     rng = look.rng(Stream.MORULA)
-    bulge = ramp(hours, life.t_m - 4, life.t_m + 8) * max(0, rng.uniform(-0.2, 1.2))
+    bulge = ramp(hours, life.t_m - 4, life.t_m + 8) * max(0, rng.uniform(-0.3, 1.2))
+    bulge *= 0.5 if look.optics.bright_field else 1
     for turn, out, size, height in rng.random((rng.integers(6, 26) * (bulge > 0), 4)).tolist():
         bump, bearing = 11 + 12 * size, math.tau * turn + angle
         x, y = (0.9 * radius * out**0.35 * along(bearing) for along in (math.cos, math.sin))
         shape = 1.25 * bump, bump, bearing + math.pi / 2, 0.6 * bump * bulge, 0.4 * bulge
         bodies.append(Body(x, y, *shape, SHARP if height < 0.5 else NEAR, int(997 * out), True))
     return bodies
+
+
+def _lobes(
+    look: Appearance, hours: float, radius: float, angle: float, rounded: float
+) -> tuple[Body, ...]:
+    """Give the few broad swellings of a morula. With two, it can pass for two large cells."""
+    rng = look.rng(Stream.LOBES)
+    count = int(rng.choice((2, 3, 4, 5, 7, 9)))
+    core = radius * (0.85 + 0.15 * rounded), radius * (0.75 + 0.23 * rounded)
+    lobes = [Body(0, 0, *core, angle + math.pi / 2, 0, outline=OUTLINES - 1)]
+    for index, (shift, size, reach, lumps) in enumerate(rng.random((count, 4)).tolist()):
+        turn = angle + math.tau * (index + 0.6 * shift) / count
+        width = radius * (0.7 + 0.35 * size) * count**-0.3
+        out = radius * (0.95 + 0.17 * reach + 0.03 * look.sway(hours, 9 + index)) - width
+        x, y, rough = out * math.cos(turn), out * math.sin(turn), OUTLINES - 1 - int(20 * lumps)
+        lobes.append(Body(x, y, width, 1.15 * width, turn, 0, outline=rough))
+    return tuple(lobes)
+
+
+def _outer_cells(look: Appearance, radius: float, angle: float, packed: float) -> list[Body]:
+    """Give the small cells that still bulge around some morulae once the core has fused."""
+    rng = look.rng(Stream.LOBES, 1)
+    count, share, depth = int(rng.integers(9, 24)), rng.uniform(-0.6, 1.2), rng.uniform(0.4, 1.1)
+    bodies = []
+    for index, (shift, size, luck, lumps) in enumerate(rng.random((count, 4)).tolist()):
+        if luck < share * (0.5 if look.optics.bright_field else 1):
+            turn, width = (
+                angle + math.tau * (index + shift) / count,
+                radius * (1 + size) * 1.8 / count,
+            )
+            x, y = ((1.03 * radius - 0.8 * width) * along(turn) for along in (math.cos, math.sin))
+            shape = width, 1.25 * width, turn, depth * width * packed, 0.6 * packed
+            bodies.append(
+                Body(x, y, *shape, SHARP if lumps < 0.7 else NEAR, int(997 * lumps), True)
+            )
+    return bodies
+
+
+def _pinched(cell: Body, furrow: float, uneven: float) -> Body:
+    """Draw a zygote out into two lobes. It is one cell until the furrow has closed."""
+    radius, (x, y) = cell.width, (math.cos(cell.angle), math.sin(cell.angle))
+    lobes = []
+    for side in (1, -1):
+        width, out = (
+            radius * (1 - furrow * (0.27 + 0.1 * side * uneven)),
+            0.5 * side * furrow * radius,
+        )
+        centre = cell.x + out * x, cell.y + out * y
+        lobes.append(Body(*centre, width, 1.08 * width, cell.angle, 0, outline=cell.outline))
+    return cell._replace(length=1.5 * radius, width=1.3 * radius, lobes=tuple(lobes))
 
 
 def pronuclei(life: Development, look: Appearance, hours: float, egg: Body) -> list[Body]:

@@ -10,7 +10,7 @@ from embryostream.schemas.errors import InputError
 from embryostream.simulator.chance import true_chance
 from embryostream.simulator.development import Development, draw_development
 from embryostream.simulator.fates import Outcome, culture_hours, decide_fates
-from embryostream.simulator.optics import Instrument, draw_instrument
+from embryostream.simulator.optics import Instrument, draw_instrument, other_maker
 
 INTERVAL = timedelta(minutes=20)
 WARMED_SHARE = 0.6
@@ -107,16 +107,27 @@ def draw_cohort(
     warmed_share: float = WARMED_SHARE,
     faults: float = FAULTS,
     inseminated_at: datetime | None = None,
+    other_optics: float = 0,
 ) -> list[Cycle]:
     """Draw cycles. The biology depends on the seed alone, and more cycles only add to the list.
 
     `faults` is the share of embryos with a dark or blurred spell. `inseminated_at` starts every
-    cycle at that time, where they would otherwise be spread over months.
+    cycle at that time, where they would otherwise be spread over months. `other_optics` is the
+    share of instruments that are not like an EmbryoScope.
     """
-    _check(cycles, seed, interval, warmed_share, faults)
+    shares = {
+        "warmed share": warmed_share,
+        "fault rate": faults,
+        "share of other optics": other_optics,
+    }
+    _check(cycles, seed, interval, shares)
     lab = np.random.default_rng([seed, 0])
     numbers = lab.choice(9000, _INSTRUMENTS, replace=False) + 1000
     instruments = [draw_instrument(lab, int(number)) for number in numbers]
+    for index in range(round(other_optics * _INSTRUMENTS)):
+        instruments[index] = other_maker(
+            np.random.default_rng([seed, 0, 1, index]), instruments[index]
+        )
     first_slide = int(lab.integers(100_000))
     opened = _FIRST_DAY + timedelta(days=int(lab.integers(365)))
     cohort: list[Cycle] = []
@@ -148,14 +159,14 @@ class _Booking:
     interval: timedelta
 
 
-def _check(cycles: int, seed: int, interval: timedelta, warmed_share: float, faults: float) -> None:
+def _check(cycles: int, seed: int, interval: timedelta, shares: dict[str, float]) -> None:
     if cycles < 1:
         raise InputError(f"Cannot simulate {cycles} cycles: ask for 1 or more.")
     if seed < 0:
         raise InputError(f"The seed {seed} is negative: give 0 or more.")
     if not timedelta(minutes=1) <= interval <= 24 * _HOUR or interval.microseconds:
         raise InputError(f"Cannot image every {interval}: give whole seconds, from 1m to 24h.")
-    for name, share in (("warmed share", warmed_share), ("fault rate", faults)):
+    for name, share in shares.items():
         if not 0 <= share <= 1:
             raise InputError(f"The {name} is {share}: give a number from 0 to 1.")
 

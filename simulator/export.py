@@ -31,6 +31,7 @@ def write_export(
     warmed_share: float = WARMED_SHARE,
     faults: float = FAULTS,
     masks: bool = False,
+    other_optics: float = 0,
     progress: Callable[[int, int], None] | None = None,
     processes: int | None = None,
 ) -> None:
@@ -43,7 +44,14 @@ def write_export(
         raise InputError(f"Cannot draw {size} px frames: give {SIZES[0]} to {SIZES[-1]}.")
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise InputError(f"{out} is in use, and two exports would mix: name a new or empty folder.")
-    cohort = draw_cohort(cycles, seed, interval=interval, warmed_share=warmed_share, faults=faults)
+    cohort = draw_cohort(
+        cycles,
+        seed,
+        interval=interval,
+        warmed_share=warmed_share,
+        faults=faults,
+        other_optics=other_optics,
+    )
     dishes = [dish for cycle in cohort for dish in cycle.dishes]
     total = sum(len(dish.embryos) * len(dish.runs(until_hours)) for dish in dishes)
     if not total:

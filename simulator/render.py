@@ -5,32 +5,39 @@ import numpy as np
 import simplejpeg
 
 from embryostream.schemas.messages import SIMULATION_MARK
-from embryostream.schemas.morphology import INSIDE_ZONA, ZONA, Masks
-from embryostream.simulator.appearance import Appearance, Stream, appearance_of
+from embryostream.schemas.morphology import IN_WELL, INSIDE_ZONA, OUTSIDE_WELL, ZONA, Masks
+from embryostream.simulator.appearance import Stream, appearance_of
+from embryostream.simulator.camera import photographed, placed_mask
 from embryostream.simulator.canvas import Body
 from embryostream.simulator.cohort import Embryo
+from embryostream.simulator.debris import overlap
 from embryostream.simulator.optics import SCENE
 from embryostream.simulator.scene import Scene, compose, light_through_cells
 from embryostream.simulator.textures import Plane, add_sensor_noise
-from embryostream.simulator.well import distance_outside, empty_well, overlap
+from embryostream.simulator.well import distance_outside, empty_well
 
 SIZES = range(200, 1025)
 
 
-def render(embryo: Embryo, hours: float, size: int | None = None) -> Plane:
-    """Draw the embryo's well in 8-bit grey, at its instrument's size unless one is given."""
+def render_scene(embryo: Embryo, hours: float) -> Plane:
+    """Draw the embryo and what is near it, at SCENE pixels and with no camera's faults."""
     look = appearance_of(embryo.seed, embryo.instrument)
-    frame = empty_well(look).copy()
+    picture = empty_well(look).copy()
     if hours <= embryo.removed_at:
         scene = compose(embryo.development, look, hours)
         for light in (scene.zona.light, light_through_cells(scene)):
-            window, passing = overlap(frame, scene.centre, light)
-            frame[window] = cv2.multiply(frame[window], passing, dtype=cv2.CV_8U)
-    fault = embryo.fault_at(hours)
+            window, passing = overlap(picture, scene.centre, light)
+            picture[window] = cv2.multiply(picture[window], passing, dtype=cv2.CV_8U)
+    return picture
+
+
+def render(embryo: Embryo, hours: float, size: int | None = None) -> Plane:
+    """Draw a frame in 8-bit grey, as high as its instrument's unless `size` is given."""
+    look, fault = appearance_of(embryo.seed, embryo.instrument), embryo.fault_at(hours)
+    picture = render_scene(embryo, hours)
     if fault == "blurred":
-        frame = cv2.GaussianBlur(frame, (0, 0), 9)
-    size = size or embryo.instrument.size
-    frame = _framed(frame, look, hours, size, cv2.INTER_CUBIC)
+        picture = cv2.GaussianBlur(picture, (0, 0), 9)
+    frame = photographed(picture, look, hours, size or embryo.instrument.size)
 
     rng = look.rng(Stream.FRAME, round(hours * 3600), 1)
     lamp = rng.normal(1, 0.012) * (0.06 if fault == "dark" else 1)
@@ -53,7 +60,16 @@ def render_jpeg(embryo: Embryo, hours: float, size: int | None = None) -> bytes:
 def render_masks(embryo: Embryo, hours: float, size: int | None = None) -> Masks:
     """Give the truth for the frame that `render` draws from the same arguments."""
     look = appearance_of(embryo.seed, embryo.instrument)
-    zona = (distance_outside(look) < 0).astype(np.uint8)
+    height = size or embryo.instrument.size
+    return Masks(*(placed_mask(mask, look, hours, height) for mask in scene_masks(embryo, hours)))
+
+
+def scene_masks(embryo: Embryo, hours: float) -> Masks:
+    """Give the truth for the picture that `render_scene` draws."""
+    look = appearance_of(embryo.seed, embryo.instrument)
+    zona = np.full((SCENE, SCENE), IN_WELL, np.uint8)
+    if embryo.instrument.rim:
+        zona[distance_outside(look) >= 0] = OUTSIDE_WELL
     cells, pronuclei = np.zeros_like(zona), np.zeros_like(zona)
     if hours <= embryo.removed_at:
         scene = compose(embryo.development, look, hours)
@@ -63,9 +79,7 @@ def render_masks(embryo: Embryo, hours: float, size: int | None = None) -> Masks
         zona[_instances(scene, scene.hatched[:1]) > 0] = INSIDE_ZONA
         cells = _instances(scene, scene.cells if len(scene.cells) <= 8 else [])
         pronuclei = _instances(scene, scene.pronuclei)
-    size = size or embryo.instrument.size
-    planes = (zona, cells, pronuclei)
-    return Masks(*(_framed(plane, look, hours, size, cv2.INTER_NEAREST_EXACT) for plane in planes))
+    return Masks(zona, cells, pronuclei)
 
 
 def _instances(scene: Scene, bodies: list[Body]) -> Plane:
@@ -80,19 +94,11 @@ def _instances(scene: Scene, bodies: list[Body]) -> Plane:
     return mask
 
 
-def _framed(plane: Plane, look: Appearance, hours: float, size: int, interpolation: int) -> Plane:
-    """Shift and scale a scene to the camera: the stage never returns to quite the same place."""
-    x, y = look.rng(Stream.FRAME, round(hours * 3600)).integers(5, size=2)
-    padded = cv2.copyMakeBorder(plane, 2, 2, 2, 2, cv2.BORDER_REPLICATE)
-    shifted = padded[y : y + SCENE, x : x + SCENE]
-    return cv2.resize(shifted, (size, size), interpolation=interpolation)
-
-
 def _caption(frame: Plane, text: str, *, right: bool) -> None:
     size = len(frame)
     scale = 0.16 + size / 3600
     (width, height), _ = cv2.getTextSize(text, cv2.FONT_HERSHEY_SIMPLEX, scale, 1)
-    left = round(0.965 * size) - width if right else round(0.02 * size)
+    left = round(0.965 * frame.shape[1]) - width if right else round(0.02 * size)
     baseline = size - min(13, round(0.026 * size))
     cv2.rectangle(frame, (left - 1, baseline - height - 1), (left + width, baseline + 1), 255, -1)
     cv2.putText(frame, text, (left, baseline), cv2.FONT_HERSHEY_SIMPLEX, scale, 0, 1, cv2.LINE_AA)

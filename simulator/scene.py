@@ -13,13 +13,14 @@ from embryostream.simulator.canvas import (
     Body,
     Canvas,
     dome,
+    granules,
     seen_through,
     slope_towards,
     transmission,
 )
 from embryostream.simulator.development import Development
 from embryostream.simulator.fragments import fragments, rubble
-from embryostream.simulator.textures import Plane, noise_patch, ramp, relief_patch
+from embryostream.simulator.textures import Plane, noise_patch, ramp
 from embryostream.simulator.zona import Zona, draw_zona
 
 
@@ -32,9 +33,10 @@ class Scene:
     outer_radius: float
     cells: list[Body]  # the blastomeres, until they compact
     pronuclei: list[Body]
+    cavities: list[Body]
     hatched: list[Body]
     rubble: list[Body]
-    bodies: list[Body]  # those four and everything else
+    bodies: list[Body]  # those five and everything else
     coarseness: float  # of the cytoplasm's texture
     unevenness: float  # of the membranes, in pixels
 
@@ -76,14 +78,16 @@ def compose(life: Development, look: Appearance, hours: float) -> Scene:
         early = cells + nuclei + cleavage.nucleoli(look, nuclei)
         early += cleavage.compacted_mass(life, look, hours) + cleavage.inclusions(life, look, hours)
         bodies += _faded(early, 1 - handed_over)
-    if hours >= life.t_sb:
+    cavities = blastocyst.cavity(life, look, hours) if hours >= life.t_sb else []
+    if cavities:
         bodies += _faded(blastocyst.blastocyst(life, look, hours, inner), handed_over)
-        bodies += blastocyst.cavity(life, look, hours)
+        bodies += cavities
     pressed = 0.7 * ramp(swollen, 1.04, 1.25)
     bodies += _faded(fragments(life, look, hours, inner), 1 - pressed)
     hatched = blastocyst.hatched(life, look, hours, outer)
     heaped = rubble(life, look, hours)
     crowding = ramp(life.cells(hours), 1, 12) + 0.2 * cleavage.compaction(life, hours)
+    crowding *= 1 - look.optics.bright_field * cleavage.merging(life, look, hours) * (1 - formed)
     crowding += 0.4 * handed_over * (1 - ramp(swollen, 1.04, 1.2))
     return Scene(
         look=look,
@@ -93,6 +97,7 @@ def compose(life: Development, look: Appearance, hours: float) -> Scene:
         outer_radius=outer,
         cells=cells if hours < life.t_m else [],
         pronuclei=pronuclei,
+        cavities=cavities,
         hatched=hatched,
         rubble=heaped,
         bodies=bodies + heaped + hatched,
@@ -119,10 +124,20 @@ def light_through_cells(scene: Scene) -> Plane:
         cytoplasm *= 1 - (0.7 + 0.25 * math.sin(look.phase * 29)) * clear
         cytoplasm *= 1 + look.halo * 0.7 * np.tanh((granular / granular.max() - 0.6) * 9)
 
+    # A young cavity is fluid, and so smooth, with little to be seen through it.
+    for cavity in scene.cavities:
+        if footprint := canvas.footprint(cavity):
+            window, fluid = footprint[0], np.tanh(4 * dome(footprint[1])) * cavity.membrane**0.3
+            cytoplasm[window] *= 1 - 0.9 * fluid
+            membranes[window] *= 1 - 0.7 * fluid**4
+            thickness[window] += (
+                cv2.blur(thickness[window], (11, 11)) - thickness[window]
+            ) * fluid**4
+
     # Cytoplasm streams, so its texture is cut from a slowly moving place; the zona's stays put.
     across = 0.5 + 0.3 * math.sin(look.phase * 11) + 0.03 * look.sway(scene.hours, 23)
     down = 0.5 + 0.3 * math.sin(look.phase * 17) + 0.03 * look.sway(scene.hours, 31)
-    granules = relief_patch(0.9, canvas.side, across, down, optics.light_angle)
+    grains = granules(optics, 0.9, canvas.side, across, down)
     lumps = noise_patch(2.0, canvas.side, down, across)
     clouds = noise_patch(5.5, canvas.side, across, down)
     # Whatever is seen through other cells is softened: their edges become shadows.
@@ -153,8 +168,15 @@ def light_through_cells(scene: Scene) -> Plane:
     gathered = np.tanh((thickness - cv2.blur(thickness, (13, 13))) * 0.3)
     shade = cv2.scaleAdd(gathered, -optics.lensing, shade)
     shade = cv2.scaleAdd(np.tanh(thickness * (1 / 45)), look.darkness, shade)
+    if optics.bright_field:
+        # Cells out of focus show as soft light and dark patches, and cytoplasm dims the light.
+        broad = np.tanh((defocused - cv2.blur(defocused, (25, 25))) * 0.2)
+        shade = cv2.scaleAdd(broad, 0.4 * optics.lensing * math.sin(look.phase * 41), shade)
+        shade = cv2.scaleAdd(
+            np.tanh(granular * (1 / 35)), 0.2 + 0.2 * math.sin(look.phase * 43), shade
+        )
     grain = optics.grain * (0.07 + 0.025 * scene.coarseness)
-    speckle = cv2.addWeighted(granules, grain, lumps, 0.06 * scene.coarseness, 0)
+    speckle = cv2.addWeighted(grains, grain, lumps, 0.06 * scene.coarseness, 0)
     # Granules gather in patches, which are darker as well as rougher.
     clumping: Plane = np.maximum(noise_patch(14, canvas.side, down, across), 0) * scene.coarseness
     shade += cytoplasm * (speckle + clumping * (0.9 * speckle + 0.08))

@@ -18,6 +18,8 @@ def stranger(rng: np.random.Generator) -> Plane:
             for _ in range(int(log_uniform(rng, 1, 12))):
                 _shape(rng, shapes)
             picture = cv2.copyTo(_clouds(rng), shapes, picture)
+    if rng.random() < 0.4:
+        picture = _with_discs(rng, picture)
     if rng.random() < 0.35:
         x, y = (np.arange(SCENE) - rng.normal(SCENE / 2, 40) for _ in "xy")
         picture = picture * np.exp(-(x**2 + y[:, None] ** 2) / rng.uniform(180, 400) ** 2)
@@ -33,6 +35,30 @@ def with_stranger(rng: np.random.Generator, well: Plane) -> Plane:
     else:
         cv2.rectangle(patch, (x - reach, y - reach), (x + reach, y + reach), 1, -1)
     return cv2.copyTo(stranger(rng), patch, well.copy())
+
+
+def _with_discs(rng: np.random.Generator, picture: Plane) -> Plane:
+    """Add round things that are no embryo, like coins, flowers, dials and bubbles."""
+    for _ in range(int(log_uniform(rng, 1, 4))):
+        centre, radius = rng.integers(170, 330, 2).tolist(), int(log_uniform(rng, 50, 220))
+        face = _clouds(rng)
+        for turn in np.linspace(0, math.tau, int(rng.choice((0, 0, 9, 25, 70)))).tolist():
+            tip = centre + radius * np.array([math.cos(turn + 0.1), math.sin(turn + 0.1)])
+            cv2.line(face, centre, tip.astype(int).tolist(), rng.uniform(0, 255), 3)
+        for row in np.linspace(radius, 0.1 * radius, int(rng.choice((0, 0, 2, 5, 9)))).tolist():
+            for turn in rng.uniform(0, 360, rng.integers(8, 30)).tolist():
+                way = np.array([math.cos(math.radians(turn)), math.sin(math.radians(turn))])
+                petal = (centre + 0.8 * row * way).tolist(), (0.7 * row + 6, 0.25 * row + 4), turn
+                cv2.ellipse(face, petal, float(face[0, 0] + rng.normal(0, 22)), -1)
+        for _ in range(rng.choice((0, 3, 30))):
+            marks = np.zeros((SCENE, SCENE), np.uint8)
+            _shape(rng, marks)
+            face[marks > 0] += rng.normal(0, 40)
+        for ring in rng.uniform(0.1, 1, rng.integers(4)) ** 0.4 * radius:
+            cv2.circle(face, centre, int(ring), rng.uniform(0, 255), int(rng.integers(1, 14)))
+        disc = cv2.circle(np.zeros((SCENE, SCENE), np.uint8), centre, radius, 1, -1)
+        picture = cv2.copyTo(np.maximum(face, 0), disc, picture)
+    return picture
 
 
 def _clouds(rng: np.random.Generator) -> Plane:

@@ -42,14 +42,15 @@ def relief_patch(scale: float, side: int, across: float, down: float, angle: flo
 
 @cache
 def _sensor_bank() -> Plane:
-    return np.asarray(np.clip(128.5 + _LEVELS_PER_SD * _noise_bank(0), 0, 255), np.uint8)
+    levels = np.clip(128.5 + _LEVELS_PER_SD * _noise_bank(0), 0, 255).astype(np.uint8)
+    return np.hstack([levels, levels[::-1].T])  # A frame may be twice as wide as it is high.
 
 
 def add_sensor_noise(rng: np.random.Generator, frame: Plane, gain: float, noise: float) -> Plane:
     """Scale an 8-bit frame by `gain` and add noise with this standard deviation."""
-    side = len(frame)
-    left, top = rng.integers(_BANK - side + 1, size=2)
-    patch = _sensor_bank()[top : top + side, left : left + side]
+    height, width = frame.shape
+    left, top = rng.integers(_BANK - height + 1, size=2)
+    patch = _sensor_bank()[top : top + height, left // 8 :][:, :width]
     weight = noise / _LEVELS_PER_SD
     return cv2.addWeighted(frame, gain, patch, weight, -128 * weight)
 

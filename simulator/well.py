@@ -1,4 +1,4 @@
-"""The empty well: its flat floor, bright rim, ringed surround and debris."""
+"""The empty well: its flat floor, its rim and ringed surround if they are in view, and debris."""
 
 import math
 from functools import lru_cache
@@ -7,35 +7,30 @@ import cv2
 import numpy as np
 
 from embryostream.simulator.appearance import Appearance, Stream
-from embryostream.simulator.canvas import FAR, NEAR, SHARP, Body, Canvas, transmission
+from embryostream.simulator.canvas import granules
+from embryostream.simulator.debris import debris, overlap
 from embryostream.simulator.optics import SCENE, log_uniform
-from embryostream.simulator.textures import Plane, noise_patch, relief_patch
-
-_CLUMP_REACH = 48
+from embryostream.simulator.textures import Plane, noise_patch
 
 
 @lru_cache(maxsize=256)
 def empty_well(look: Appearance) -> Plane:
     """Draw the well in grey levels. The result is shared: copy it before drawing on it."""
-    rng = look.rng(Stream.WELL)
-    light = _lighting(rng, look)
-    for _ in range(rng.poisson(2.5)):
-        speck = rng.uniform(2, 7)
-        focus = int(rng.choice((SHARP, NEAR, FAR, FAR)))
-        dust = Body(0, 0, speck * rng.uniform(1, 2), speck, rng.normal(), speck / 3, 0.5, focus)
-        _drop(rng, light, look, Canvas(20), [dust])
-    for _ in range(rng.choice(4, p=(0.7, 0.18, 0.08, 0.04))):
-        _drop(rng, light, look, Canvas(_CLUMP_REACH), _cumulus(rng))
-    for _ in range(rng.integers(1, 5) if rng.random() < 0.15 else 0):
-        _drop(rng, light, look, Canvas(_CLUMP_REACH), _cumulus(rng) + _cumulus(rng))
-    if rng.random() < 0.06:
-        size = log_uniform(rng, 6, 40)
-        _drop(rng, light, look, Canvas(_CLUMP_REACH), [Body(0, 0, size, size, 0, -3 * size)])
-    if rng.random() < 0.15:
-        scratches = [Body(0, 0, 34, 1.5, rng.normal(), 1.5, 0.4, NEAR)]
-        _drop(rng, light, look, Canvas(_CLUMP_REACH), scratches)
+    rng, rim = look.rng(Stream.WELL), look.instrument.rim
+    light = _lighting(rng, look) if rim else np.ones((SCENE, SCENE), np.float32)
+    for piece in debris(rng, look.optics):
+        # Mostly towards the wall.
+        angle, out = rng.uniform(0, math.tau), look.well_radius * rng.random() ** 0.3
+        x, y = np.array(look.well_centre) + out * np.array((math.cos(angle), math.sin(angle)))
+        window, passing = overlap(light, (int(x), int(y)), piece)
+        light[window] *= passing
     if rng.random() < 0.35:
         light *= _smears(rng, look)
+    if not rim:
+        # The frame goes on beyond the scene, and no seam may show.
+        inward = np.minimum(np.arange(SCENE), np.arange(SCENE)[::-1]).astype(np.float32)
+        kept = (inward / 25).clip(max=1)
+        light = 1 + (light - 1) * kept * kept[:, None]
     return cv2.convertScaleAbs(light, alpha=look.optics.exposure)
 
 
@@ -43,18 +38,6 @@ def distance_outside(look: Appearance) -> Plane:
     """Give each pixel's distance beyond the edge of the well's floor."""
     x, y = _from_centre(look)
     return np.asarray(np.sqrt(x * x + y * y) - np.float32(look.well_radius))
-
-
-def overlap(
-    frame: Plane, centre: tuple[int, int], patch: Plane
-) -> tuple[tuple[slice, slice], Plane]:
-    """Give the window of the frame under a square patch, and the part of the patch inside it."""
-    side = len(patch)
-    left, top = centre[0] - side // 2, centre[1] - side // 2
-    rows = slice(max(0, top), min(len(frame), top + side))
-    columns = slice(max(0, left), min(len(frame), left + side))
-    inside = patch[rows.start - top : rows.stop - top, columns.start - left : columns.stop - left]
-    return (rows, columns), inside
 
 
 def _from_centre(look: Appearance) -> tuple[Plane, Plane]:
@@ -84,40 +67,21 @@ def _lighting(rng: np.random.Generator, look: Appearance) -> Plane:
     fading = np.exp(outside * (-1 / rng.uniform(150, 600)))
     surround = lit * fading * rng.uniform(0.6, 1.2) * (1 + rings) + 0.02
 
+    if look.optics.bright_field:
+        # The sloping wall throws light aside evenly all round, as a dark band.
+        band = np.minimum(np.abs(outside) / (width * rng.uniform(0.5, 4)), 6) * (outside > 0)
+        surround = rng.uniform(0.1, 0.95) * (1 + rings) * (1 - rng.random() * np.exp(-band * band))
+        glare = np.exp(-along * along) * rng.uniform(-0.1, 0.2)
+
     floor = 1 + (x * rng.normal(0, 1e-4) + y * rng.normal(0, 1.5e-4)) + 0.004 * wobble
-    return np.asarray(floor + off_floor * (surround - floor) + glare, np.float32)
+    return np.asarray((floor + off_floor * (surround - floor) + glare).clip(min=0), np.float32)
 
 
 def _smears(rng: np.random.Generator, look: Appearance) -> Plane:
     """Give the light that passes patches of protein and cell remains on the floor."""
     where = noise_patch(30, SCENE, rng.random(), rng.random())
-    scale, angle = float(rng.choice((1.5, 2.0, 3.2, 5.5))), look.optics.light_angle
-    remains = relief_patch(scale, SCENE, rng.random(), rng.random(), angle)
-    strength = np.clip(where - rng.uniform(0.3, 1.3), 0, 0.8) * (rng.uniform(0.03, 0.14) * scale)
+    scale = float(rng.choice((1.5, 2.0, 3.2, 5.5)))
+    remains = granules(look.optics, scale, SCENE, rng.random(), rng.random())
+    strength = np.clip(where - rng.uniform(0.3, 1.3), 0, 0.8) * rng.uniform(0.03, 0.14)
+    strength *= 0.7 if look.optics.bright_field else scale
     return np.asarray(1 + strength * remains)
-
-
-def _cumulus(rng: np.random.Generator) -> list[Body]:
-    spread = rng.uniform(0.3, 0.7, 2) * _CLUMP_REACH
-    focus = int(rng.integers(3))
-    bodies = []
-    for x, y, size in rng.uniform(-1, 1, (rng.integers(4, 40), 3)).tolist():
-        radius = 5 + 2.5 * size
-        centre = x * spread[0], y * spread[1] * math.sqrt(1 - x * x)
-        bodies.append(Body(*centre, 1.2 * radius, radius, 9 * x, 0.6 * radius, 0.7, focus, 45))
-    return bodies
-
-
-def _drop(
-    rng: np.random.Generator, light: Plane, look: Appearance, canvas: Canvas, bodies: list[Body]
-) -> None:
-    """Lay debris somewhere in the well, mostly towards its wall."""
-    for body in bodies:
-        canvas.add(body)
-    thickness, _, _, membranes, _ = canvas.project()
-    shade = 0.4 * membranes + np.tanh(log_uniform(rng, 0.005, 0.15) * thickness)
-    angle, out = rng.uniform(0, math.tau), look.well_radius * rng.random() ** 0.3
-    x, y = np.array(look.well_centre) + out * np.array((math.cos(angle), math.sin(angle)))
-    centre = int(np.clip(x, 0, SCENE)), int(np.clip(y, 0, SCENE))
-    window, passing = overlap(light, centre, transmission(thickness, shade, look.optics))
-    light[window] *= passing

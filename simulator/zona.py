@@ -8,8 +8,17 @@ import cv2
 import numpy as np
 
 from embryostream.simulator.appearance import Appearance, Stream
-from embryostream.simulator.canvas import NEAR, SHARP, Body, Canvas, depth_field, dome, transmission
-from embryostream.simulator.textures import Plane, noise_patch, relief_patch
+from embryostream.simulator.canvas import (
+    NEAR,
+    SHARP,
+    Body,
+    Canvas,
+    depth_field,
+    dome,
+    granules,
+    transmission,
+)
+from embryostream.simulator.textures import Plane, noise_patch
 
 
 @dataclass(frozen=True)
@@ -23,7 +32,7 @@ class Zona:
 
 @lru_cache(maxsize=32)
 def draw_zona(look: Appearance, inner_radius: float, outer_radius: float, reach: int) -> Zona:
-    side, light = 2 * reach, look.optics.light_angle
+    side = 2 * reach
     axes = outer_radius * look.oval, outer_radius / look.oval
     shell = Body(0, 0, *axes, look.oval_angle, 0, outline=look.seed % 5)
     radius_squared = 1 - depth_field(shell, -reach, -reach, side, side)
@@ -37,14 +46,21 @@ def draw_zona(look: Appearance, inner_radius: float, outer_radius: float, reach:
     softened = outer * np.tanh(outer * outer * 4)
     thickness = cv2.addWeighted(softened, density, inner, -0.5 * density, 0)
 
-    fibres = relief_patch(0.7, side, look.phase, look.phase * 7, light)
+    fibres = granules(look.optics, 0.7, side, look.phase, look.phase * 7)
     shade = np.tanh(cv2.addWeighted(outer, 3, inner, -2.8, 0))
     shade *= 0.1 * look.zona_grain * fibres + 0.2 * look.darkness
-    crumbs = relief_patch(1.5, side, look.phase * 13, look.phase, light)
+    crumbs = granules(look.optics, 1.5, side, look.phase * 13, look.phase)
     patches = noise_patch(14, side, look.phase * 3, look.phase * 5)
-    under = np.maximum(1 - np.abs(wall - 8) * (1 / 12), 0)
+    under = np.maximum(1 - np.abs(wall - 8) * (1 / 12), 0) * (1 - 0.7 * look.optics.bright_field)
     shade += under * crumbs * np.maximum(patches + 0.9, 0) * look.litter
     shade += np.tanh(wall) * np.exp(np.maximum(-0.4 * np.abs(wall), -20)) * (-0.8 * look.litter)
+
+    if look.optics.bright_field:
+        # Both faces show as thin lines, since no shading marks the shell between them.
+        for face in (wall, wall + (outer_radius - inner_radius)):
+            line = np.exp(np.maximum(-0.3 * face * face, -20))
+            shade += (line - cv2.blur(line, (9, 9))) * (1.3 * look.zona_density) * (1 + patches / 4)
+    thickness, shade = thickness * look.zona_contrast, shade * look.zona_contrast
 
     canvas = Canvas(reach)
     for body in _corona(look, outer_radius):

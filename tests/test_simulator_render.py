@@ -95,3 +95,29 @@ def test_captions_stay_in_the_bottom_corners(embryo, size):
     rows, columns = np.nonzero(render(captioned, 167.5, size) != render(embryo, 167.5, size))
     assert rows.min() > 0.94 * size
     assert np.minimum(columns, size - columns).max() < 0.14 * size
+
+
+def test_other_optics_change_the_frames_and_not_the_biology():
+    usual, others = (draw_cohort(30, seed=7, other_optics=share) for share in (0, 1))
+    cameras = {cycle.embryos[0].instrument for cycle in others}
+
+    for first, second in zip(usual, others, strict=True):
+        assert [e.development for e in first.embryos] == [e.development for e in second.embryos]
+    assert all(cycle.embryos[0].instrument.rim for cycle in usual)
+    assert (
+        {each.bright_field for each in cameras} == {each.rim for each in cameras} == {True, False}
+    )
+    assert len({each.aspect for each in cameras}) >= 3
+
+
+@pytest.mark.parametrize("field", [400, 2400])
+def test_with_no_rim_the_mask_lies_on_the_embryo_wherever_that_is(embryo, field):
+    camera = replace(embryo.instrument, bright_field=True, rim=False, field=field, aspect=4 / 3)
+    embryo = replace(embryo, instrument=replace(camera, size=960))
+    zona = render_masks(embryo, 45).zona
+    drawn = np.abs(render(embryo, 45).astype(int) - render(embryo, 169))
+
+    assert zona.shape == drawn.shape == (960, 1280)
+    assert zona.min() == 1
+    assert np.sqrt((zona >= ZONA).sum() * 4 / np.pi) == pytest.approx(260 * 960 / field, rel=0.2)
+    assert drawn[zona == INSIDE_ZONA].mean() > 3 * drawn[zona < ZONA].mean()
