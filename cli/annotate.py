@@ -20,6 +20,7 @@ from embryostream.inference.timeline import Timeline
 from embryostream.ingest.export import Export
 from embryostream.monitoring.metrics import Metrics
 from embryostream.schemas.morphology import EVENTS, MEASUREMENTS, in_units
+from embryostream.schemas.quality import REFUSALS, Quality
 from embryostream.schemas.settings import Settings
 from embryostream.storage.spreadsheet import csv_line
 from embryostream.stream_processors.offline import timelines
@@ -34,12 +35,13 @@ _NOTICE = (
 
 
 def annotate(args: Namespace, settings: Settings) -> None:
-    export, weights = Export(args.paths, settings), MorphologyWeights.open(settings.morphology)
+    export = Export(args.paths, settings, hours=args.hours)
+    weights = MorphologyWeights.open(settings.morphology)
     encoder = encoder_reading("e'", weights, settings, Metrics())
     with progress_bar("Frames") as progress:
         cycles = timelines(export, encoder, progress, masks=export.supplied_masks)
         rows = [row for cycle in cycles for row in _rows(cycle, weights, settings.pixel_size)]
-    if not any(row[event] is not None for row in rows for event in EVENTS):
+    if args.hours is None and not any(row[event] is not None for row in rows for event in EVENTS):
         log.warning(
             "No event was timed: that takes frames at most %g h apart.", WIDEST_REPORTED_GAP
         )
@@ -58,7 +60,7 @@ def _rows(
     for index, track in enumerate(timeline.tracks):
         seen, last = growths.development(index), track.frames[-1]
         shown = [stage for frame in track.frames if (stage := growths.stage(index, frame))]
-        untimed = timeline.why_untimed[timeline.dish[last]] if shown else "no embryo was seen"
+        untimed = timeline.why_untimed[timeline.dish[last]] if shown else _unseen(timeline, last)
         # Hours that are in doubt would put every event in doubt.
         events = seen.events if seen and not timeline.doubt else {}
         row: Row = {
@@ -84,6 +86,11 @@ def _rows(
             "note": timeline.doubt or track.unidentified or (None if seen else untimed),
             "morphology": weights.sha256[:12],
         }
+
+
+def _unseen(timeline: Timeline, frame: int) -> str:
+    quality = timeline.quality[frame]
+    return "no embryo was seen" + f": {REFUSALS[quality][1]}" * int(quality != Quality.EMPTY)
 
 
 def _print_table(rows: list[Row]) -> None:

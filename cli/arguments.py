@@ -1,6 +1,6 @@
 """The commands and their flags. Nothing heavy is imported, so that `--help` is quick."""
 
-from argparse import ArgumentParser
+from argparse import ArgumentParser, ArgumentTypeError
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ Commands = Any
 """What `add_subparsers` gives, which has no public type."""
 
 _FRAMES = "a folder of frames, a video, a .pdb, a ZIP or https://ES-SERVER"
+_LATEST_STILL = 240
 _CYCLE = "its name, as `results` lists it"
 _ONE_BUNDLE = {"model": "a bundle's folder (default: the starter's demonstration scores)"}
 _ARCHIVE = {"data-dir": "that of `serve`, unless the archive is at --s3-url"}
@@ -43,11 +44,13 @@ def _add_first_look(commands: Commands) -> None:
     score = _command(commands, "score", "score:score", summary, *scored, helps=_ONE_BUNDLE)
     _add_paths(score, "+", _FRAMES)
     _add_format(score)
+    _add_hours(score)
 
     summary = "find each embryo's events and measurements"
     marked = *SOURCE, *SUPPLIED, "morphology", "backend"
     annotate = _command(commands, "annotate", "annotate:annotate", summary, *marked)
     _add_paths(annotate, "+", _FRAMES)
+    _add_hours(annotate)
     annotate.add_argument(
         "--format",
         choices=["table", "csv", "jsonl"],
@@ -148,6 +151,13 @@ def _add_simulator(commands: Commands) -> None:
     simulate.add_argument(
         "--warmed", type=float, metavar="SHARE", help="of frozen embryos, transferred later"
     )
+    simulate.add_argument(
+        "--other-optics",
+        type=float,
+        default=0,
+        metavar="SHARE",
+        help="of instruments that are unlike an EmbryoScope: bright field, no rim, other sizes",
+    )
     simulate.add_argument("--masks", action="store_true", help="also write the true masks")
 
     summary = "keep writing a simulated lab's frames and records, for trials"
@@ -174,6 +184,8 @@ def _add_models(commands: Commands) -> None:
     add("--out", type=Path, required=True, metavar="DIR", help="for the new network")
     add("--steps", type=int, default=400, metavar="N", help="default: 400")
     add("--seed", type=int, default=0, metavar="S", help="default: 0")
+    add("--simulated", action="store_true", help="learn from the simulator alone, with no PATH")
+    add("--finder-steps", type=int, metavar="N", help="also train the finder, on the simulator")
     add("--from-scratch", action="store_true", help="start from random weights")
 
     summary = "keep bundles in the archive, and say which one serves"
@@ -199,6 +211,17 @@ def _command(
 
 def _add_paths(to: ArgumentParser, how_many: str, meaning: str) -> None:
     to.add_argument("paths", nargs=how_many, type=parse_location, metavar="PATH", help=meaning)
+
+
+def _add_hours(to: ArgumentParser) -> None:
+    def hours(text: str) -> float:
+        number = text.strip().lower().removesuffix("h").strip().replace(",", ".")
+        if not 0 <= float(number) <= _LATEST_STILL:
+            raise ArgumentTypeError(f"must be 0 to {_LATEST_STILL} hours after insemination")
+        return float(number)
+
+    summary = "take each image as a still of another embryo, this long after insemination"
+    to.add_argument("--hours", type=hours, metavar="110", help=summary)
 
 
 def _add_format(to: ArgumentParser, default: str | None = "table", lead: str = "") -> None:

@@ -13,7 +13,8 @@ from embryostream.stream_processors.offline import growing_timelines, timelines
 
 
 def score(args: Namespace, settings: Settings) -> None:
-    export, metrics, model = Export(args.paths, settings), Metrics(), settings.model or "starter"
+    export = Export(args.paths, settings, hours=args.hours)
+    metrics, model = Metrics(), settings.model or "starter"
     output = Output(args.format, lambda _: card_in(bundle_folder(model)))
     # After the export is read, so that bad input is refused without waiting for torch.
     with ThreadPoolExecutor(1) as meanwhile:

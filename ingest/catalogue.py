@@ -8,7 +8,7 @@ import tenacity
 
 from embryostream.ingest.inbox import RIVALS
 from embryostream.ingest.packed_frames import PackedFrames
-from embryostream.ingest.sources.base import Context, open_source
+from embryostream.ingest.sources.base import Context, Stills, open_source
 from embryostream.ingest.sources.findings import (
     AbsentError,
     DishNote,
@@ -51,11 +51,18 @@ class Dish:
 
 
 class Catalogue:
-    def __init__(self, locations: Iterable[Location], settings: Settings, id_key: bytes) -> None:
+    def __init__(
+        self,
+        locations: Iterable[Location],
+        settings: Settings,
+        id_key: bytes,
+        stills: Stills | None = None,
+    ) -> None:
         self.dishes: dict[str, Dish] = {}
         self.problems: dict[tuple[str, str, str | None], tuple[Problem, int]] = {}
         """The first of each kind, and how many there were."""
-        self._context = Context(settings.model_copy(update={"watch": None}), id_key, time.time)
+        unwatched = settings.model_copy(update={"watch": None})
+        self._context = Context(unwatched, id_key, time.time, stills=stills)
         notes: dict[str, DishNote] = {}
         unpacked: list[Entry] = []
         for location in dict.fromkeys(locations):

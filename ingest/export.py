@@ -14,6 +14,7 @@ from embryostream.ingest.outline_files import OutlineFiles
 from embryostream.ingest.problems import summarised
 from embryostream.ingest.readers.named_frames import EXAMPLE_NAME
 from embryostream.ingest.records import read_records
+from embryostream.ingest.sources.base import Stills
 from embryostream.ingest.sources.findings import TryLaterError, UnreadableError
 from embryostream.ingest.sources.formats import UNRECOGNISED
 from embryostream.ingest.sources.images import as_jpeg
@@ -34,7 +35,8 @@ log = logging.getLogger(__name__)
 
 NO_FRAMES = (
     f"no frames found. Give images named like {EXAMPLE_NAME}, plane folders, videos, .pdb files "
-    "or ZIPs of these, or describe other names with --pattern"
+    "or ZIPs of these, or describe other names with --pattern. For plain stills, give `score` or "
+    "`annotate` their --hours"
 )
 
 
@@ -46,11 +48,20 @@ class Edition(NamedTuple):
 class Export:
     """Holds the plane nearest the centre of each well and run. The others are never read."""
 
-    def __init__(self, paths: Sequence[Location], settings: Settings, id_key: bytes = b"") -> None:
+    def __init__(
+        self,
+        paths: Sequence[Location],
+        settings: Settings,
+        id_key: bytes = b"",
+        hours: float | None = None,
+    ) -> None:
+        """With `hours`, each image is a still of another embryo, taken at that hour."""
         self._where, self._bit_depth = ", ".join(map(str, paths)), settings.bit_depth
         # A throwaway key tells patients apart, unless they must be known again in another run.
         id_key = id_key or secrets.token_bytes(32)
-        self._catalogue = Catalogue(paths, settings, id_key)
+        self._catalogue = Catalogue(
+            paths, settings, id_key, None if hours is None else Stills.under(paths, hours)
+        )
         self._dishes = dict(sorted(self._catalogue.dishes.items()))
         self._report_problems()
 
@@ -193,7 +204,9 @@ def missing_times(dish: Dish, record: Record | None, interval: float | None) -> 
     if record.interval_minutes or (interval and not dish.note.stills):
         return None
     if dish.note.stills:
-        return "Stills need inseminated_at, first_frame_at and an interval in --records."
+        return (
+            "Stills need --hours, or inseminated_at, first_frame_at and an interval in --records."
+        )
     return "Give --interval (such as --interval 15m), or an interval column in --records."
 
 

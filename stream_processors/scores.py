@@ -17,19 +17,10 @@ from embryostream.inference.tracks import Indices
 from embryostream.monitoring.metrics import Metrics
 from embryostream.schemas.messages import Status
 from embryostream.schemas.morphology import Development
-from embryostream.schemas.quality import Quality
+from embryostream.schemas.quality import REFUSALS, Quality
 from embryostream.schemas.records import Record
 
 _RECENT_FRAMES = 4
-_BY_QUALITY: dict[int, tuple[Status, str]] = {
-    Quality.EMPTY: ("empty", "no embryo in the well"),
-    Quality.DAMAGED: ("unusable", "the image is damaged or cut short"),
-    Quality.DARK: ("unusable", "the image is too dark"),
-    Quality.OVEREXPOSED: ("unusable", "the image is overexposed"),
-    Quality.BLURRED: ("unusable", "the image is blurred"),
-    Quality.WRONG_SIZE: ("unusable", "the image is too small or too large for a frame"),
-    Quality.NO_WELL: ("unfamiliar", "no well in view"),
-}
 
 
 class _Inputs(NamedTuple):
@@ -89,7 +80,7 @@ class Scores:
         if self.ok[frame]:
             return "ok", timeline.tracks[self.track_of[frame]].unidentified
         if timeline.quality[frame] != Quality.GOOD:
-            return _BY_QUALITY[timeline.quality[frame]]
+            return REFUSALS[timeline.quality[frame]]
         if not self.occupied[frame]:
             return "unfamiliar", "unlike any frame that the model was trained on"
         if timeline.doubt:

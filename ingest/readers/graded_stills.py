@@ -19,4 +19,5 @@ class GradedStills(ImageReader):
         if found is None:
             return None
         frame = FrameId(found["embryo"], well=1, run=1, plane=int(found["plane"]))
-        return [DishNote(dish_id=frame.dish_id, stills=True), *self.found(file, frame)]
+        hours = self.context.stills.hours if self.context.stills else None
+        return [DishNote(dish_id=frame.dish_id, stills=True), *self.found(file, frame, hours)]

@@ -9,7 +9,7 @@ from embryostream.ingest.sources.pattern import Pattern
 
 
 class Patterned(ImageReader):
-    priority = 2
+    priority = 3
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)

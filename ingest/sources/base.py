@@ -1,11 +1,13 @@
 """The reader interface. A new kind of file is a Reader, and a new kind of server is a Source."""
 
 import importlib
+import os
 import pkgutil
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import ClassVar, TypeVar
+from pathlib import Path
+from typing import ClassVar, NamedTuple, Self, TypeVar
 
 from embryostream.ingest.sources.files import File
 from embryostream.ingest.sources.findings import DishNote, Finding
@@ -21,6 +23,20 @@ Finished = Mapping[str, tuple[str, tuple[DishNote, ...]]]
 """Files of many frames that are sent in full: by a hash of the path, a stamp and their dishes."""
 
 
+class Stills(NamedTuple):
+    """The user's word that each image is one embryo, at this hour of culture."""
+
+    hours: float
+    folder: str
+    """That all the images lie under. Each is named by its path from there."""
+
+    @classmethod
+    def under(cls, locations: Iterable[Location], hours: float) -> Self:
+        paths = [Path(os.path.abspath(location)) for location in locations]  # noqa: PTH100
+        folders = [path if path.is_dir() else path.parent for path in paths]
+        return cls(hours, os.path.commonpath(folders))
+
+
 @dataclass
 class Context:
     settings: Settings
@@ -29,6 +45,7 @@ class Context:
     clock: Clock
     finished: Finished = field(default_factory=dict)
     handles: Handles = field(default_factory=Handles)
+    stills: Stills | None = None
 
 
 class Reader(ABC):
