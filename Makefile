@@ -33,17 +33,24 @@ ONLY ?= encoder new_frame pipeline transport takeover startup soak scaling dashb
 bench: install
 	set -e; for name in $(ONLY); do PYTHONPATH=tests $(BIN)/python benchmarks/$$name.py; done
 
-# Rebuilds the network that ships in the package. It needs a GPU, and a new starter afterwards.
+# Trains the shipped networks further, on the simulator. The starter must be rebuilt afterwards.
+STEPS ?= 4500
+FINDER_STEPS ?= 16000
+SEED ?= 2
 morphology: install
 	rm -rf build/morphology
-	$(BIN)/embryostream tune --from-scratch --steps 10000 --out build/morphology
+	$(BIN)/embryostream tune --simulated --steps $(STEPS) --finder-steps $(FINDER_STEPS) \
+		--seed $(SEED) --out build/morphology
 	cp build/morphology/* inference/morphology/shipped/
 
-# Rebuilds the bundle that ships in the package.
+# Rebuilds the bundle that ships in the package, with the card of its evaluation.
+COHORT := build/starter/export/frames --records build/starter/export/records.csv \
+	--outcomes build/starter/export/outcomes.csv --embeddings build/starter/embeddings
 starter: install
 	rm -rf build/starter
-	$(BIN)/embryostream simulate build/starter/export --cycles 540 --seed 1 --interval 4h --warmed 1
-	$(BIN)/embryostream train build/starter/export/frames --out build/starter/bundle --epochs 24 \
-		--inputs "v+e+e'" --records build/starter/export/records.csv \
-		--outcomes build/starter/export/outcomes.csv
-	cp build/starter/bundle/manifest.json build/starter/bundle/weights.safetensors inference/starter/
+	$(BIN)/embryostream simulate build/starter/export --cycles 720 --seed 1 --interval 5h --warmed 1 \
+		--other-optics 0.3
+	$(BIN)/embryostream train $(COHORT) --out build/starter/bundle --inputs "v+e+e'" --epochs 24 \
+		--split 1/6
+	$(BIN)/embryostream evaluate build/starter/bundle $(COHORT) --out build/starter/report --replay 30
+	cp $(addprefix build/starter/bundle/,card.json manifest.json weights.safetensors) inference/starter/

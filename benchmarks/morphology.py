@@ -13,10 +13,11 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from embryostream.inference.encoder import open_encoder
+from embryostream.inference.encoder import Encoder, open_encoder
 from embryostream.inference.morphology.weights import MorphologyWeights
 from embryostream.schemas.morphology import EVENTS
-from support import judging
+from embryostream.schemas.quality import Quality
+from support import judging, reframing
 from support.judging import GROUPS, Recording
 
 
@@ -59,6 +60,18 @@ def report(recordings: list[Recording]) -> None:
             print(f"  {event:<5} seen in {len(seen)} of {len(each)}, median error {size} h")
 
 
+def report_reframed(real_data: Path, encoder: Encoder) -> None:
+    jpegs = [path.read_bytes() for path in reframing.occupied_frames(real_data)]
+    before = encoder.embed(jpegs)
+    good = np.flatnonzero(before["quality"] == Quality.GOOD)
+    print(f"Real: {len(good)} of {len(jpegs)} occupied frames are good. Those, reframed:")
+    for change in reframing.CHANGES:
+        after = reframing.outcome(encoder, [jpegs[row] for row in good], before[good], change)
+        empty = np.count_nonzero(after.qualities == Quality.EMPTY)
+        kept = f"same stage group {after.same_group:.1%}"
+        print(f"  {change.__name__:<21} found {after.found:.1%}, empty {empty}, {kept}")
+
+
 def main() -> None:
     weights = MorphologyWeights.open(Path(sys.argv[1]) if sys.argv[1:] else None)
     encoder = open_encoder("auto", cache_dir=user_cache_path("embryostream"), morphology=weights)
@@ -73,12 +86,17 @@ def main() -> None:
     encoder = open_encoder(
         "auto", cache_dir=user_cache_path("embryostream"), morphology=weights, video=False
     )
-    recordings, overlaps, counts = judging.simulated(encoder, embryos=24)
-    print(f"Simulated: {len(recordings)} embryos, imaged hourly")
-    report(recordings)
-    for kind, each in overlaps.items():
-        print(f"  {kind}: mean IoU {np.mean(each):.3f} over {len(each)}")
-    print(f"  count of pronuclei right in {sum(counts)} of {len(counts)}")
+    if real_data:
+        report_reframed(Path(real_data), encoder)
+    for title, other_optics in ("like an EmbryoScope", 0), ("of other makers", 1):
+        recordings, overlaps, counts = judging.simulated(encoder, 24, other_optics)
+        print(f"Simulated: {len(recordings)} embryos, imaged hourly by instruments {title}")
+        good = np.concatenate([each.table["quality"] == Quality.GOOD for each in recordings])
+        print(f"  good: {good.sum()} of {len(good)} frames")
+        report(recordings)
+        for kind, each in overlaps.items():
+            print(f"  {kind}: mean IoU {np.mean(each):.3f} over {len(each)}")
+        print(f"  count of pronuclei right in {sum(counts)} of {len(counts)}")
 
 
 if __name__ == "__main__":

@@ -12,24 +12,33 @@ from torch.nn import functional
 from torchvision.io import ImageReadMode, decode_jpeg
 
 from embryostream.inference.backends.cache import cached
-from embryostream.inference.backends.models import Timm
 from embryostream.inference.backends.openvino import import_silently
-from embryostream.inference.backends.weights import find_weights
+from embryostream.inference.backends.weights import ENCODER, find_weights
 from embryostream.inference.embedding import DEIT
-from embryostream.inference.preprocess import CROP_SIDE
+from embryostream.inference.frame_graph.encoders import Deit, TimmEncoder
+from embryostream.inference.views import PAPER
 from embryostream.storage.jpeg import with_end_marker
 
 BATCH = 16
-SIZE = CROP_SIDE, CROP_SIDE
 
 
-def stock_model():
-    return Timm(*DEIT, find_weights())
+def stock_model(view=PAPER):
+    """On our view they get our 80 patches too, which timm alone would not leave out."""
+    return (
+        TimmEncoder(ENCODER, find_weights()) if view == PAPER else Deit(find_weights(), view)
+    ).eval()
+
+
+def exported(view):
+    example = (torch.zeros(1, view.side, view.side),)
+    return torch.onnx.export(
+        stock_model(view), example, verbose=False
+    ).model_proto.SerializeToString()
 
 
 class PillowAndTimm:
-    def __init__(self):
-        self._network = stock_model().reference()
+    def __init__(self, view=PAPER):
+        self._network, self._size = stock_model(view), (view.side, view.side)
 
     @torch.inference_mode()
     def __call__(self, jpegs, boxes):
@@ -39,24 +48,23 @@ class PillowAndTimm:
     def _crop(self, jpeg, box):
         left, top, side = box
         grey = Image.open(io.BytesIO(with_end_marker(jpeg))).convert("L")
-        return grey.resize(SIZE, Image.Resampling.BILINEAR, (left, top, left + side, top + side))
+        return grey.resize(
+            self._size, Image.Resampling.BILINEAR, (left, top, left + side, top + side)
+        )
 
 
 class OpenCvAndOpenVino:
-    """OpenVINO's own throughput mode, with decoding beside the inference.
+    """OpenVINO's own throughput mode in float32, with decoding beside the inference."""
 
-    Without a precision it takes bf16 where the CPU has it.
-    """
-
-    def __init__(self, precision=None):
-        openvino, model = import_silently(), stock_model()
-        graph = cached(
-            CACHE, "graph", (*model.version, "peer"), lambda: model.graph(half=False, batch=1)
-        )
+    def __init__(self, view):
+        openvino, self._size = import_silently(), (view.side, view.side)
+        graph = cached(CACHE, "peer", [DEIT.sha256, view.preprocessing], lambda: exported(view))
         core = openvino.Core()
-        hint = {"PERFORMANCE_HINT": "THROUGHPUT", "NUM_STREAMS": cpu_count()}
-        if precision:
-            hint["INFERENCE_PRECISION_HINT"] = precision
+        hint = {
+            "PERFORMANCE_HINT": "THROUGHPUT",
+            "NUM_STREAMS": cpu_count(),
+            "INFERENCE_PRECISION_HINT": "f32",
+        }
         compiled = core.compile_model(core.read_model(graph), "CPU", hint)
         self._queue = openvino.AsyncInferQueue(compiled)
         self._queue.set_callback(self._keep)
@@ -68,7 +76,7 @@ class OpenCvAndOpenVino:
                 np.frombuffer(with_end_marker(jpeg), np.uint8), cv2.IMREAD_GRAYSCALE
             )
             crop = cv2.resize(
-                grey[top : top + side, left : left + side], SIZE, interpolation=cv2.INTER_AREA
+                grey[top : top + side, left : left + side], self._size, interpolation=cv2.INTER_AREA
             )
             self._queue.start_async([crop[None].astype(np.float32)], index)
         self._queue.wait_all()
@@ -82,7 +90,7 @@ class NvJpegAndCompile:
     """It makes no check for a frame that is cut short, which nvJPEG decodes without a word."""
 
     def __init__(self, device="cuda"):
-        self._device, network = device, stock_model().reference().to(device)
+        self._device, network = device, stock_model().to(device)
         on_gpu = device == "cuda"
         self._network = torch.compile(network.half(), mode="max-autotune") if on_gpu else network
 
@@ -94,5 +102,5 @@ class NvJpegAndCompile:
         crops = torch.stack(
             [f[:, t : t + s, x : x + s] for f, (x, t, s) in zip(frames, boxes, strict=True)]
         )
-        resized = functional.interpolate(crops.float(), SIZE, mode="bilinear", antialias=True)
+        resized = functional.interpolate(crops.float(), PAPER.side, mode="bilinear", antialias=True)
         return self._network(resized[:, 0]).cpu().numpy()

@@ -117,7 +117,7 @@ def _alerts_on_replay(
 
 def _keep_card(report: Report, folder: Path, out: Path, archive: Archive | None) -> None:
     if folder.resolve() == STARTER.resolve():
-        log.info("The starter is part of the installation, so it gets no model card.")
+        log.info("The starter is part of the installation, so it keeps its model card.")
         return
     if report.basis == "clinical" and report.simulated_cases:
         log.warning("Simulated embryos say nothing of a clinical model: its card is unchanged.")

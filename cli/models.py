@@ -5,10 +5,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from embryostream.inference.backends.weights import find_weights, sha256_of
-from embryostream.inference.embedding import CNN, DEIT, FrameEncoder
+from embryostream.inference.embedding import CNN, DEIT, PIXELS, FrameEncoder
 from embryostream.inference.encoder import Encoder, open_encoder
 from embryostream.inference.manifest import Manifest, bundle_folder
 from embryostream.inference.morphology.weights import MorphologyWeights
+from embryostream.inference.views import PAPER, View
 from embryostream.monitoring.metrics import Metrics
 from embryostream.schemas.errors import InputError
 from embryostream.schemas.inputs import reads
@@ -35,7 +36,8 @@ def encoder_for(settings: Settings, metrics: Metrics) -> Encoder:
 
 def encoder_of(manifest: Manifest, folder: Path, settings: Settings, metrics: Metrics) -> Encoder:
     morphology, file = manifest.morphology_in(folder), encoder_file(manifest, folder, settings)
-    return _open(manifest.inputs, morphology, manifest.encoder, file, settings, metrics)
+    view = manifest.embedding.view
+    return _open(manifest.inputs, morphology, manifest.encoder, file, view, settings, metrics)
 
 
 def encoder_file(manifest: Manifest, folder: Path, settings: Settings) -> Path | None:
@@ -56,14 +58,20 @@ def encoder_reading(
     settings: Settings,
     metrics: Metrics,
     encoder_name: str | None = None,
+    view: View | None = None,
 ) -> Encoder:
     """Open an encoder for which there is no bundle yet."""
     encoder = DEIT
     if encoder_name not in (None, DEIT.name):
-        from embryostream.inference.backends.timm_encoder import timm_encoder
+        from embryostream.inference.frame_graph.encoders import timm_encoder
 
         encoder = timm_encoder(str(encoder_name), settings.encoder_weights)
-    return _open(inputs, morphology, encoder, None, settings, metrics)
+    return _open(inputs, morphology, encoder, None, view, settings, metrics)
+
+
+def cropper(morphology: MorphologyWeights, settings: Settings) -> Encoder:
+    """Open an encoder whose vectors are the pictures that the blastocyst network learns from."""
+    return _open("v", morphology, PIXELS, None, PAPER, settings, Metrics())
 
 
 def _open(
@@ -71,11 +79,12 @@ def _open(
     morphology: MorphologyWeights,
     encoder: FrameEncoder,
     weights: Path | None,
+    view: View | None,
     settings: Settings,
     metrics: Metrics,
 ) -> Encoder:
     video, masks = reads(inputs, "v"), reads(inputs, "v'")
-    if (video or masks) and not weights:
+    if (video or masks) and not weights and encoder != PIXELS:
         weights = find_weights(settings.encoder_weights, encoder.name, encoder.sha256)
     return open_encoder(
         settings.backend,
@@ -85,6 +94,7 @@ def _open(
         morphology=morphology,
         encoder=encoder,
         weights=weights,
+        view=view,
         observer=metrics.observe_encoder,
     )
 

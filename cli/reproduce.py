@@ -4,10 +4,11 @@ from collections.abc import Callable, Sequence
 from functools import cache
 
 from embryostream.cli.cohort import load_cohort
-from embryostream.cli.models import encoder_reading
+from embryostream.cli.models import cropper, encoder_reading
 from embryostream.cli.terminal import progress_bar
 from embryostream.inference.encoder import Encoder
 from embryostream.inference.morphology.weights import MorphologyWeights
+from embryostream.inference.views import PAPER
 from embryostream.monitoring.metrics import Metrics
 from embryostream.schemas.settings import Settings
 from embryostream.training.blastocyst_fit import DEFAULT_CHANNELS
@@ -36,6 +37,7 @@ def reproduce(args: Namespace, settings: Settings) -> None:
         epochs=args.epochs,
         seed=args.seed,
         width=args.width,
+        view=PAPER,
     )
     morphology = MorphologyWeights.open(settings.morphology)
     multimodal = "multimodal" in args.tables
@@ -43,7 +45,7 @@ def reproduce(args: Namespace, settings: Settings) -> None:
 
     @cache
     def encoder() -> Encoder:
-        return encoder_reading(inputs, morphology, settings, Metrics())
+        return encoder_reading(inputs, morphology, settings, Metrics(), view=PAPER)
 
     def refuse_early(examples: Sequence[Example], _: IdKey) -> None:
         check_transfers(eight_one_one(examples, recipe.seed).fitted, recipe.members)
@@ -53,7 +55,7 @@ def reproduce(args: Namespace, settings: Settings) -> None:
 
     def stills() -> dict[str, Stills]:
         with progress_bar("Embryos cropped") as progress:
-            return read_stills(cohort, encoder(), progress)
+            return read_stills(cohort, cropper(morphology, settings), progress)
 
     turns = args.turns if multimodal else 0
     cohort = load_cohort(

@@ -2,19 +2,20 @@ import logging
 import os
 import shutil
 from argparse import Namespace
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
 from embryostream.cli.cohort import load_cohort
 from embryostream.cli.folder_lock import sole_use_of
-from embryostream.cli.models import encoder_reading
+from embryostream.cli.models import cropper, encoder_reading
 from embryostream.cli.terminal import progress_bar
 from embryostream.inference.bundle import Bundle
-from embryostream.inference.encoder import Encoder
+from embryostream.inference.encoder import Encoder, view_for
 from embryostream.inference.manifest import MANIFEST
 from embryostream.inference.morphology.weights import MorphologyWeights
+from embryostream.inference.views import PAPER, VIEWS
 from embryostream.monitoring.metrics import Metrics
 from embryostream.schemas.errors import InputError
 from embryostream.schemas.inputs import INPUTS_OF, TABULAR_INPUTS, Inputs, Method, reads
@@ -40,15 +41,15 @@ FEW_BIRTHS = 100
 
 
 def train(args: Namespace, settings: Settings) -> None:
-    method, recipe = _recipe(args)
-    check_installed(method)
     morphology = MorphologyWeights.open(settings.morphology)
+    method, recipe = _recipe(args, morphology)
+    check_installed(method)
 
     @cache
     def encoder() -> Encoder:
         # The blastocyst network is its own encoder, and needs only the embryo found.
         inputs = "" if method == "cnn" else recipe.inputs
-        return encoder_reading(inputs, morphology, settings, Metrics(), args.encoder)
+        return encoder_reading(inputs, morphology, settings, Metrics(), args.encoder, recipe.view)
 
     def refuse(examples: Sequence[Example], _: IdKey) -> None:
         transformer.check_transfers(examples, recipe.members)
@@ -87,11 +88,11 @@ def train(args: Namespace, settings: Settings) -> None:
             )
         else:
             learned = labelled(fitted) if recipe.transferred_only else fitted
-            bundle = _fit_other(method, cohort, learned, recipe, morphology, encoder, args)
+            bundle = _fit_other(method, cohort, learned, recipe, morphology, settings, args)
         # 4. The manifest is written last, so a folder that has one is whole.
         seen: list[Recording] = [*fitted, *pending]
         People.of(seen, cohort.key).write(args.out)
-        MorphologyWeights.write(args.out, morphology.file.read_bytes(), morphology.trained_on)
+        morphology.copy_to(args.out)
         bundle.save(args.out)
 
     bundle = Bundle.load(str(args.out))
@@ -102,13 +103,20 @@ def train(args: Namespace, settings: Settings) -> None:
     print(bundle.manifest.model_dump_json(indent=2, include=shown))
 
 
-def _recipe(args: Namespace) -> tuple[Method, Recipe]:
+def _recipe(args: Namespace, morphology: MorphologyWeights) -> tuple[Method, Recipe]:
     method: Method = args.method or ("logistic" if args.inputs in TABULAR_INPUTS else "transformer")
     inputs: Inputs = args.inputs or ("v+e" if method == "transformer" else INPUTS_OF[method][0])
     if inputs not in INPUTS_OF[method]:
         choices = ", ".join(f'"{choice}"' for choice in INPUTS_OF[method])
         raise InputError(f"The method {method} cannot read {inputs}. Give --inputs of {choices}.")
-    unused = ["encoder", "loss", "pretrain", "turns", *(["width"] if method != "cnn" else [])]
+    unused = [
+        "encoder",
+        "loss",
+        "pretrain",
+        "turns",
+        "view",
+        *(["width"] if method != "cnn" else []),
+    ]
     for flag in unused if method != "transformer" else ():
         if getattr(args, flag) is not None:
             raise InputError(f"--{flag} does nothing for the method {method}. Leave it out.")
@@ -125,6 +133,7 @@ def _recipe(args: Namespace) -> tuple[Method, Recipe]:
         seed=args.seed,
         inputs=inputs,
         width=args.width or usual.width,
+        view=view_for(morphology, PAPER if method == "cnn" else VIEWS.get(args.view)),
         pretraining_epochs=usual.pretraining_epochs if args.pretrain is None else args.pretrain,
     )
 
@@ -135,14 +144,14 @@ def _fit_other(
     examples: list[Example],
     recipe: Recipe,
     morphology: MorphologyWeights,
-    encoder: Callable[[], Encoder],
+    settings: Settings,
     args: Namespace,
 ) -> Bundle:
     assert method != "transformer"
     if method != "cnn":
         return fit_tabular(method, examples, recipe, morphology.sha256)
     with progress_bar("Embryos") as progress:
-        stills = read_stills(cohort, encoder(), progress)
+        stills = read_stills(cohort, cropper(morphology, settings), progress)
     channels = args.width or DEFAULT_CHANNELS
     return fit_cnn(examples, stills, recipe, morphology.sha256, channels, args.out / UNFINISHED)
 

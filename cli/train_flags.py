@@ -22,6 +22,12 @@ def add_flags(parser: ArgumentParser) -> None:
     )
     add("--encoder", metavar="TIMM_NAME", help="the frozen frame encoder (default: DeiT-Ti)")
     add(
+        "--view",
+        choices=["tight", "paper"],
+        help="what the encoder sees: the embryo alone, the same on any instrument (the default), "
+        "or the first paper's 224 px share of the frame",
+    )
+    add(
         "--width",
         type=whole(1, 2048),
         metavar="N",

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from embryostream.inference.members import Members, mahalanobis
-from embryostream.inference.preprocess import CROP_SPREAD, MID_GREY
 from embryostream.inference.tokens import Question
+from embryostream.inference.views import MID_GREY, SPREAD
 
 TEXTURES = 16
 """The most channels of the second module by which a frame is judged familiar."""
@@ -58,7 +58,7 @@ class BlastocystNetwork(nn.Module):
 
     def forward(self, pictures: Tensor) -> tuple[Tensor, Tensor]:
         """Give a logit for each crop of grey levels, and the mean of a few early feature maps."""
-        maps = ((pictures - MID_GREY) / CROP_SPREAD)[:, None].to(self.last.weight.dtype)
+        maps = ((pictures - MID_GREY) / SPREAD)[:, None].to(self.last.weight.dtype)
         maps = self.stages[1](self.stages[0](maps))
         textures = maps[:, :TEXTURES].mean((2, 3))
         for stage in self.stages[2:]:

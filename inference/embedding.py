@@ -7,7 +7,7 @@ import numpy as np
 
 from embryostream.inference.backends.weights import EMBEDDING_WIDTH, ENCODER, WEIGHTS_SHA256
 from embryostream.inference.morphology.outlines import MASK_KINDS
-from embryostream.inference.preprocess import PREPROCESSING
+from embryostream.inference.views import PAPER, TIGHT, View
 from embryostream.schemas.messages import SIMULATION_MARK, Frame
 from embryostream.storage.frame_table import FrameTable, digest_of, frame_table
 
@@ -23,6 +23,8 @@ class FrameEncoder(NamedTuple):
 
 DEIT = FrameEncoder(ENCODER, WEIGHTS_SHA256, EMBEDDING_WIDTH)
 CNN = "blastocyst-cnn"
+PIXELS = FrameEncoder("pixels", "", PAPER.side**2)
+"""No network: the vector is the first paper's view itself, for a network to be trained on."""
 
 
 class Embedding(NamedTuple):
@@ -32,13 +34,14 @@ class Embedding(NamedTuple):
     video: bool
     masks: bool
     encoder: FrameEncoder = DEIT
+    view: View = TIGHT
 
     @property
     def name(self) -> str:
         """Name all that a row depends on. The archive files rows under it."""
         read = "v" * self.video + "m" * self.masks
         encoder = f"_{self.encoder.sha256[:12]}_{read}" if read else ""
-        return f"{PREPROCESSING}_{self.morphology_sha256[:12]}{encoder}"
+        return f"{self.view.preprocessing}_{self.morphology_sha256[:12]}{encoder}"
 
     @property
     def width(self) -> int:

@@ -3,44 +3,49 @@
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
-from embryostream.inference.backends.base import MAX_BATCH, Floats, Observe, Runner, timed
-from embryostream.inference.backends.models import ENCODER_ROLE, Morphology, model_for
+from embryostream.inference.backends.base import MAX_BATCH, Runner, timed
+from embryostream.inference.backends.pipeline import Pipeline
 from embryostream.inference.backends.weights import find_weights
-from embryostream.inference.embedding import DEIT, Embedding, FrameEncoder, describe
-from embryostream.inference.morphology import heads
-from embryostream.inference.morphology.outlines import draw_masks
-from embryostream.inference.morphology.sight import Seen, read
+from embryostream.inference.embedding import DEIT, PIXELS, Embedding, FrameEncoder, describe
+from embryostream.inference.graph_rows import LONGEST_SIDE, NO_OUTLINES, SIGHT_PARTS, Job, named
+from embryostream.inference.morphology.supplied import count_supplied, supplied_outlines
 from embryostream.inference.morphology.weights import MorphologyWeights
-from embryostream.inference.preprocess import CROP_SIDE, Picture, Prepared, crop, prepare, turned
+from embryostream.inference.opencv_masks import mask_vectors
+from embryostream.inference.views import PAPER, TIGHT, View
+from embryostream.schemas.errors import InputError
 from embryostream.schemas.messages import Frame
 from embryostream.schemas.morphology import Masks
 from embryostream.schemas.quality import Quality
 from embryostream.storage.frame_table import FrameTable
+from embryostream.storage.jpeg import UnreadableImageError, WrongSizeError, decode_grey, shape_of
 
 BackendName = Literal["auto", "tensorrt", "cuda", "cpu", "reference"]
 Observer = Callable[[str, str, str, float], None]
 
 
 class Encoder:
-    """Networks that have passed their self-checks. Threads may share one."""
+    """The frame graph, on a back end that has passed its self-check. Threads may share one."""
 
     def __init__(
         self,
         backend: str,
         embedding: Embedding,
-        runners: dict[str, Runner],
+        runner: Runner,
         threads: Executor,
         observer: Observer,
+        mask_runner: Runner | None = None,
     ) -> None:
         self.backend, self.embedding = backend, embedding
-        self.description = f"{backend} ({[*runners.values()][-1].detail})"
-        self._runners, self._threads, self._observer = runners, threads, observer
+        self.description = f"{backend} ({runner.detail})"
+        self._runner, self._mask_runner, self._threads = runner, mask_runner, threads
+        self._observe = partial(observer, "encoder", backend)
         self._running = threading.Lock()
 
     def embed(
@@ -55,83 +60,56 @@ class Encoder:
         masks = masks or [None] * len(jpegs)
         for first in range(0, len(jpegs), MAX_BATCH):
             batch = slice(first, first + MAX_BATCH)
-            rows = table[batch]
-            good = self._look(rows, jpegs[batch], masks[batch])
-            if good and self.embedding.width:
-                with timed(self._observe(ENCODER_ROLE), "decode"):
-                    each = self._threads.map(self._pictures, good.values())
-                    pictures = [turned(picture, turn) for some in each for picture in some]
-                rows["vector"][list(good)] = self._encoded(pictures).reshape(len(good), -1)
+            self._fill(table[batch], jpegs[batch], masks[batch], turn)
+        for row, supplied in enumerate(masks):
+            if supplied and table["quality"][row] == Quality.GOOD:
+                count_supplied(table["sight"][row], supplied)
         return table
 
-    def crops(self, jpegs: Sequence[bytes]) -> list[Picture | None]:
-        """Give what the encoder would see of each frame, or None if it is not good."""
-        crops: list[Picture | None] = [None] * len(jpegs)
-        for first in range(0, len(jpegs), MAX_BATCH):
-            batch = jpegs[first : first + MAX_BATCH]
-            good = self._look(self.embedding.table(len(batch)), batch, [None] * len(batch))
-            for row, (frame, seen) in good.items():
-                crops[first + row] = crop(frame.square, seen.view)
-        return crops
-
-    def _look(
-        self, table: FrameTable, jpegs: Sequence[bytes], masks: Sequence[Masks | None]
-    ) -> dict[int, tuple[Prepared, Seen]]:
-        """Fill in all but the vectors, and give the good frames by row."""
-        with timed(self._observe(Morphology.role), "decode"):
-            decoded = list(self._threads.map(prepare, jpegs))
-        table["quality"] = [each if isinstance(each, Quality) else Quality.GOOD for each in decoded]
-        frames = {row: each for row, each in enumerate(decoded) if isinstance(each, Prepared)}
-        outputs = self._run(Morphology.role, [frame.thumbnail for frame in frames.values()])
-
-        good = {}
-        with timed(self._observe(Morphology.role), "outline"):
-            # In one thread: these are many short calls, which would only queue for the GIL.
-            for (row, frame), output in zip(frames.items(), outputs, strict=True):
-                seen = read(frame, output, masks[row])
-                if isinstance(seen, Quality):
-                    table["quality"][row] = seen
-                else:
-                    good[row] = frame, seen
-                    table["sight"][row], table["box"][row] = seen.sight, seen.view.box(frame)
-        return good
-
-    def _pictures(self, good: tuple[Prepared, Seen]) -> list[Picture]:
-        frame, seen = good
-        video = [crop(frame.square, seen.view)] if self.embedding.video else []
-        masks = draw_masks(seen.sight["outlines"], seen.view) if self.embedding.masks else []
-        return video + masks
-
-    def _encoded(self, pictures: list[Picture]) -> Floats:
-        """Most masks of pronuclei and many of cells are blank, and those all have one vector."""
-        drawn = [bool(picture.any()) for picture in pictures]
-        vectors = np.empty((len(pictures), self.embedding.encoder.width), np.float32)
-        if any(drawn):
-            vectors[drawn] = self._run(
-                ENCODER_ROLE, [p for p, has in zip(pictures, drawn, strict=True) if has]
-            )
-        if not all(drawn):
-            vectors[np.logical_not(drawn)] = self._blank
-        return vectors
-
-    @cached_property
-    def _blank(self) -> Floats:
-        return self._run(ENCODER_ROLE, [np.zeros((CROP_SIDE, CROP_SIDE), np.uint8)])
-
-    def _run(self, role: str, pictures: list[Picture]) -> Floats:
-        runner, observe = self._runners[role], self._observe(role)
+    def _fill(
+        self, table: FrameTable, jpegs: Sequence[bytes], masks: Sequence[Masks | None], turn: int
+    ) -> None:
+        with timed(self._observe, "decode"):
+            decoded = list(self._threads.map(partial(_decoded, turn), jpegs, masks))
+        jobs = {row: each for row, each in enumerate(decoded) if isinstance(each, Job)}
+        table["quality"] = [Quality.GOOD if isinstance(each, Job) else each for each in decoded]
+        if not jobs:
+            return
         with self._running:
-            parts = [
-                runner(np.stack(pictures[first : first + MAX_BATCH]), observe)
-                for first in range(0, len(pictures), MAX_BATCH)
-            ] or [np.zeros((0, 0), np.float32)]
-        rows = np.concatenate(parts) if parts[1:] else parts[0]
-        if not np.isfinite(rows.sum()):
+            output = self._runner(list(jobs.values()), self._observe)
+            if self._mask_runner:
+                more = mask_vectors(
+                    self._mask_runner, [*jobs.values()], named(output), self._observe
+                )
+                output = np.hstack([output, more])
+        if not np.isfinite(output.sum()):
             raise FloatingPointError(f"{self.description} gave a number that is not finite")
-        return rows
+        answers, rows = named(output), np.array(list(jobs))
+        table["quality"][rows] = answers["quality"]
+        good = answers["quality"] == Quality.GOOD
+        answers, rows = answers[good], rows[good]
+        shapes = np.array([shape_of(jpegs[row]) for row in rows]).reshape(-1, 2)
+        table["sight"]["shape"][rows] = shapes
+        table["box"][rows] = _in_own_pixels(answers["box"], shapes)
+        table["vector"][rows] = answers["vector"]
+        for name in SIGHT_PARTS:
+            table["sight"][name][rows] = answers[name]
 
-    def _observe(self, role: str) -> Observe:
-        return partial(self._observer, role, self.backend)
+
+def _decoded(turn: int, jpeg: bytes, masks: Masks | None) -> Job | Quality:
+    try:
+        pixels = decode_grey(jpeg, LONGEST_SIDE)
+    except WrongSizeError:
+        return Quality.WRONG_SIZE
+    except UnreadableImageError:
+        return Quality.DAMAGED
+    return Job(pixels, turn, supplied_outlines(masks) if masks else NO_OUTLINES)
+
+
+def _in_own_pixels(boxes: NDArray[np.float32], shapes: NDArray[np.int64]) -> NDArray[np.int64]:
+    doubled = boxes * (1 + (shapes.max(1, keepdims=True) > LONGEST_SIDE))
+    sides = np.minimum(doubled[:, 2].round(), shapes.min(1))
+    return np.column_stack([doubled[:, :2], sides]).astype(np.int64)
 
 
 def embed(
@@ -149,11 +127,13 @@ def open_encoder(
     morphology: MorphologyWeights | None = None,
     encoder: FrameEncoder = DEIT,
     weights: Path | None = None,
+    view: View | None = None,
     observer: Observer = lambda model, backend, phase, seconds: None,
 ) -> Encoder:
     """Start a back end, or raise InputError. One that is named never falls back to another.
 
-    `weights` is the encoder's file; without it, the file comes from Hugging Face.
+    `weights` is the encoder's file; without it, the file comes from Hugging Face. The `view` is by
+    default the tight one, if the morphology network has a finder.
     """
     from joblib import cpu_count  # unlike os.cpu_count, it heeds a container's CPU limit
 
@@ -161,11 +141,27 @@ def open_encoder(
     from embryostream.inference.backends.choice import choose
 
     morphology = morphology or MorphologyWeights.open()
-    embedding = Embedding(morphology.sha256, video, masks, encoder)
-    models = [model_for(Morphology.role, morphology.sha256, heads.WIDTH, morphology.file)]
-    if embedding.width:
-        file = weights or find_weights(None, encoder.name, encoder.sha256)
-        models.append(model_for(*encoder, file))
+    embedding = Embedding(morphology.sha256, video, masks, encoder, view_for(morphology, view))
+    if embedding.width and encoder != PIXELS:
+        weights = weights or find_weights(None, encoder.name, encoder.sha256)
     threads = ThreadPoolExecutor(cpu_count(), thread_name_prefix="encoder")
-    name, runners = choose(backend, models, Setup(cache_dir, cpu_count(), threads))
-    return Encoder(name, embedding, runners, threads, observer)
+    setup, drawn_apart = Setup(cache_dir, cpu_count(), threads), masks and not morphology.has_finder
+    pipeline = partial(Pipeline, morphology_weights=morphology.file, encoder_weights=weights)
+    in_graph = embedding._replace(masks=masks and not drawn_apart)
+    name, runner = choose(backend, pipeline(embedding=in_graph), setup)
+    mask_runner = None
+    if drawn_apart:
+        pictures = pipeline(
+            embedding=embedding._replace(video=True, masks=False), pictures_only=True
+        )
+        mask_runner = choose(name, pictures, setup)[1]
+    return Encoder(name, embedding, runner, threads, observer, mask_runner)
+
+
+def view_for(morphology: MorphologyWeights, wanted: View | None) -> View:
+    if wanted == TIGHT and not morphology.has_finder:
+        raise InputError(
+            f"{morphology.folder}: is a network with no finder, so it cannot give the tight view. "
+            "Give --view paper, or `embryostream tune` it again."
+        )
+    return wanted or (TIGHT if morphology.has_finder else PAPER)

@@ -12,7 +12,7 @@ from pydantic import Field, ValidationError, model_validator
 from embryostream.inference.embedding import CNN, DEIT, Embedding, FrameEncoder
 from embryostream.inference.morphology.growth import FEATURES
 from embryostream.inference.morphology.weights import MorphologyWeights
-from embryostream.inference.preprocess import PREPROCESSING
+from embryostream.inference.views import BY_PREPROCESSING
 from embryostream.schemas.errors import InputError
 from embryostream.schemas.inputs import INPUTS_OF, Inputs, Method, reads
 from embryostream.schemas.messages import Basis
@@ -123,6 +123,7 @@ class Manifest(Fields):
     method: Method = "transformer"
     encoder: FrameEncoder = DEIT
     preprocessing: str
+    """Names the view that its encoder sees."""
     morphology_sha256: str
     inputs: Inputs
     architecture: Architecture | TabularShape | BlastocystShape
@@ -150,7 +151,8 @@ class Manifest(Fields):
     @property
     def embedding(self) -> Embedding:
         video, masks = reads(self.inputs, "v"), reads(self.inputs, "v'")
-        return Embedding(self.morphology_sha256, video, masks, self.encoder)
+        view = BY_PREPROCESSING[self.preprocessing]
+        return Embedding(self.morphology_sha256, video, masks, self.encoder, view)
 
     @classmethod
     def read(cls, folder: Path) -> Self:
@@ -167,10 +169,10 @@ class Manifest(Fields):
                 f"{folder / MANIFEST}: this release cannot read {where}. "
                 "Copy the bundle again, or upgrade embryostream if a newer release wrote it."
             ) from None
-        if manifest.preprocessing != PREPROCESSING:
+        if manifest.preprocessing not in BY_PREPROCESSING:
             raise InputError(
                 f"{folder}: was trained with {manifest.preprocessing}, and this release runs "
-                f"{PREPROCESSING}. Train it again."
+                f"{' and '.join(BY_PREPROCESSING)}. Train it again."
             )
         return manifest
 

@@ -22,20 +22,28 @@ def with_end_marker(data: bytes) -> bytes:
     return data if data.endswith(END_MARKER) else data + END_MARKER
 
 
-def decode_grey(data: bytes, small: bool = False) -> NDArray[np.uint8]:
+def shape_of(data: bytes) -> tuple[int, int]:
+    """Give the height and width of a JPEG that decodes."""
+    height, width, _, _ = simplejpeg.decode_jpeg_header(with_end_marker(data))
+    return height, width
+
+
+def decode_grey(data: bytes, longest: int = MAX_SIDE) -> NDArray[np.uint8]:
     """Decode to one grey channel, or raise UnreadableImageError.
 
-    A `small` picture has an eighth of the side, and still takes every byte to be sound.
+    The picture is halved, up to three times, until no side is over `longest`. Every byte must
+    still be sound.
     """
     marked = with_end_marker(data)
     try:
-        height, width, _, _ = simplejpeg.decode_jpeg_header(marked)
+        height, width = shape_of(marked)
         if min(height, width) < MIN_SIDE or max(height, width) > MAX_SIDE:
             raise WrongSizeError(
                 f"the image is {width} x {height} px; a frame's sides are {MIN_SIDE} to {MAX_SIDE}"
             )
+        shrink = next((by for by in (1, 2, 4) if max(height, width) <= by * longest), 8)
         pixels: NDArray[np.uint8] = simplejpeg.decode_jpeg(
-            marked, colorspace="GRAY", strict=True, min_height=small, min_width=small
+            marked, "GRAY", strict=True, min_height=height // shrink, min_width=width // shrink
         )
     except ValueError as error:
         raise UnreadableImageError(f"the JPEG is damaged or cut short: {error}") from error
@@ -45,7 +53,7 @@ def decode_grey(data: bytes, small: bool = False) -> NDArray[np.uint8]:
 def is_whole(data: bytes) -> bool:
     """Tell a finished file from one that is cut short or still being written."""
     try:
-        decode_grey(data, small=True)
+        decode_grey(data, longest=1)
     except WrongSizeError:
         return data.endswith(END_MARKER)
     except UnreadableImageError:

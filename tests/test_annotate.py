@@ -7,13 +7,11 @@ import json
 import cv2
 import numpy as np
 import pytest
-import torch
+from platformdirs import user_cache_path
 
 from embryostream.cli.main import main
-from embryostream.inference.morphology.heads import split
-from embryostream.inference.morphology.network import MorphologyNetwork
+from embryostream.inference.encoder import open_encoder
 from embryostream.inference.morphology.weights import MorphologyWeights
-from embryostream.inference.preprocess import prepare
 from embryostream.ingest.outline_files import OutlineFiles
 from embryostream.ingest.statements import read_statements
 from embryostream.schemas.errors import InputError
@@ -136,11 +134,10 @@ def test_a_sheets_values_on_another_scale_are_left_out_and_no_label_is_quoted(tm
 
 def test_tune_learns_a_labs_labels(export, embryo, tmp_path, capsys):
     def chance_of_three_cells(weights):
-        picture = torch.from_numpy(prepare(render_jpeg(embryo, 31, 500)).thumbnail)[None]
-        with torch.inference_mode():
-            return float(
-                split(MorphologyNetwork.load(weights.file)(picture)).stage.softmax(1)[0, 3]
-            )
+        encoder = open_encoder(
+            "reference", cache_dir=user_cache_path("embryostream"), video=False, morphology=weights
+        )
+        return float(encoder.embed([render_jpeg(embryo, 31, 500)])["sight"]["stage"][0, 3])
 
     # This lab sees three cells where the simulator drew two.
     (tmp_path / f"{DISH}-1_phases.csv").write_text("t3,30,34\n")

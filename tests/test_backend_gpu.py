@@ -14,30 +14,36 @@ import torch
 from platformdirs import user_cache_path
 
 from embryostream.inference.backends import choice, tensorrt, tensorrt_engine
-from embryostream.inference.backends.base import INPUT, MAX_BATCH, OUTPUT, UnfitError
+from embryostream.inference.backends.base import MAX_BATCH, OUTPUT, UnfitError
 from embryostream.inference.backends.candidates import CANDIDATES, Setup
 from embryostream.inference.backends.cuda import CudaGraphEngine
 from embryostream.inference.backends.gpu import GpuRunner
-from embryostream.inference.backends.models import model_for
-from embryostream.inference.backends.probes import draw_probes
-from embryostream.inference.backends.weights import find_weights
-from embryostream.inference.embedding import DEIT
+from embryostream.inference.backends.selfcheck import probes
+from embryostream.inference.embedding import Embedding
 from embryostream.inference.encoder import open_encoder
-from embryostream.inference.morphology import heads
-from embryostream.inference.morphology.weights import MorphologyWeights
+from embryostream.inference.graph_rows import Job, batch_of, row_width
 from embryostream.simulator.cohort import draw_cohort
 from embryostream.simulator.render import render_jpeg
-from support.compare import assert_nearly_the_same_rows
+from support.compare import assert_nearly_the_same_rows, shipped_pipeline
 
 CACHE = user_cache_path("embryostream")
 CPU = torch.device("cpu")
-SHAPE = SimpleNamespace(side=224, width=192)
+SHAPE = SimpleNamespace(embedding=Embedding("", video=False, masks=False))
+WIDTH = row_width(0)
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs an NVIDIA GPU")
 
 
 def middle_row(pixels):
-    """Stands in for the network."""
-    return pixels[:, 112, :192] * 1
+    """Stands in for the frame graph."""
+    return pixels[:, 112, :WIDTH] * 1.0
+
+
+def inputs(count, side=384):
+    jobs = [
+        Job(np.random.default_rng(n).integers(256, size=(side, side), dtype="u1"))
+        for n in range(count)
+    ]
+    return [torch.from_numpy(part) for part in batch_of(jobs)]
 
 
 @pytest.fixture
@@ -70,12 +76,15 @@ def mock_runtime(trt, cuda, monkeypatch):
 
     def execute(stream):
         addresses = dict(call.args for call in context.set_tensor_address.call_args_list)
-        name, shape = context.set_input_shape.call_args.args
-        pixels, vectors = (
-            np.ctypeslib.as_array(ctypes.cast(address, ctypes.POINTER(ctypes.c_float)), size)
-            for address, size in ((addresses[name], shape), (addresses[OUTPUT], (shape[0], 192)))
+        shape = dict(call.args for call in context.set_input_shape.call_args_list)["pixels"]
+        pixels, rows = (
+            np.ctypeslib.as_array(ctypes.cast(addresses[name], ctypes.POINTER(kind)), size)
+            for name, kind, size in (
+                ("pixels", ctypes.c_uint8, shape),
+                (OUTPUT, ctypes.c_float, (shape[0], WIDTH)),
+            )
         )
-        vectors[:] = middle_row(pixels)
+        rows[:] = middle_row(pixels)
         return True
 
     context.execute_async_v3.side_effect = execute
@@ -86,38 +95,37 @@ def mock_runtime(trt, cuda, monkeypatch):
 
 def test_a_gpu_runner_gives_its_engines_rows_and_times_them(cuda, trt, mock_runtime, tmp_path):
     runner = GpuRunner(tensorrt.TensorRtEngine(trt, SHAPE, b"", CPU, tmp_path), CPU)
-    probes, timings = draw_probes(224), []
+    jobs, timings = probes(), []
 
-    vectors = runner(probes, lambda *call: timings.append(call))
-    runner(probes[-1:], lambda *_: None)  # must not overwrite the first result
+    rows = runner(jobs, lambda *call: timings.append(call))
+    runner(jobs[-1:], lambda *_: None)  # must not overwrite the first result
 
-    assert np.array_equal(vectors, middle_row(probes))
+    assert np.array_equal(rows, [middle_row(job.pixels[None])[0] for job in jobs])
     assert dict(timings) == {"compute": 0.002, "transfer": 0.004}
-    mock_runtime.context.set_input_shape.assert_called_with(INPUT, (1, 224, 224))
+    mock_runtime.context.set_input_shape.assert_any_call("pixels", (1, 384, 384))
 
 
-def test_each_batch_replays_the_smallest_graph_that_holds_it(cuda):
+def test_each_batch_replays_the_smallest_graph_that_holds_it_on_its_own_canvas(cuda):
     graphs, replayed = [], []
 
-    def network(pixels):
-        vectors = middle_row(pixels)
+    def network(pixels, *_):
+        rows = middle_row(pixels)
         if graphs and graphs[-1].replay is None:
 
             def replay():
                 replayed.append(len(pixels))
-                vectors.copy_(middle_row(pixels))
+                rows.copy_(middle_row(pixels))
 
             graphs[-1].replay = replay
-        return vectors
+        return rows
 
     cuda.CUDAGraph.side_effect = lambda: graphs.append(SimpleNamespace(replay=None)) or graphs[-1]
-    runner = CudaGraphEngine(network, 224, CPU)
+    runner = CudaGraphEngine(network, CPU)
 
-    for count in (1, 17, 3, 16, MAX_BATCH):
-        pixels = torch.rand(count, 224, 224)
-        with torch.inference_mode():
-            assert torch.equal(runner(pixels), middle_row(pixels))
-    assert replayed == [1, 32, 4, 16, MAX_BATCH]
+    for count, side in (1, 384), (17, 384), (3, 384), (4, 512), (4, 384), (MAX_BATCH, 384):
+        given = inputs(count, side)
+        assert torch.equal(runner(given), middle_row(given[0]))
+    assert (replayed, len(graphs)) == ([1, 32, 4, 4, 4, MAX_BATCH], 5)
 
 
 @pytest.mark.parametrize("call", ["set_input_shape", "execute_async_v3"])
@@ -128,7 +136,7 @@ def test_a_tensorrt_call_that_fails_raises_and_gives_no_stale_vectors(
     getattr(mock_runtime.context, call).side_effect = lambda *_: False
 
     with pytest.raises(RuntimeError, match="did not run"):
-        runner(torch.zeros(2, 224, 224))
+        runner(inputs(2))
 
 
 def test_an_engine_that_does_not_suit_the_gpu_is_refused(trt, mock_runtime, tmp_path):
@@ -138,14 +146,10 @@ def test_an_engine_that_does_not_suit_the_gpu_is_refused(trt, mock_runtime, tmp_
         tensorrt.TensorRtEngine(trt, SHAPE, b"", CPU, tmp_path)
 
 
-@pytest.mark.parametrize("network", ["encoder", "morphology"])
 def test_a_real_engine_is_built_and_cached_by_graph_gpu_and_version(
-    network, trt, tmp_path, monkeypatch, capfd
+    trt, tmp_path, monkeypatch, capfd
 ):
-    weights = MorphologyWeights.open()
-    model = model_for(network, weights.sha256, heads.WIDTH, weights.file)
-    model = model_for(*DEIT, find_weights()) if network == "encoder" else model
-    graph = Setup(CACHE, 1, None).graph(model, half=True, batch=None)
+    graph = Setup(CACHE, 1, None).graph(shipped_pipeline(), "gpu")
     logger = tensorrt_engine.make_logger(trt)
 
     def engine(graph, gpu):
@@ -201,4 +205,4 @@ def test_on_a_gpu_every_batch_size_agrees_with_the_reference(variant, package, m
 
     for part in parts:
         assert_nearly_the_same_rows(part, expected[-len(part) :], candidate.tolerance)
-    assert phases == {"decode", "compute", "transfer", "outline"}
+    assert phases == {"decode", "compute", "transfer"}

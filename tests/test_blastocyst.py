@@ -10,10 +10,12 @@ import torch
 from embryostream.cli.main import main
 from embryostream.inference.blastocyst_network import BlastocystNetwork, Residual, load_encoder
 from embryostream.inference.bundle import WEIGHTS, Bundle
+from embryostream.inference.embedding import PIXELS
 from embryostream.schemas.errors import InputError
 from embryostream.schemas.records import Outcome, Record
 from embryostream.simulator.cohort import draw_cohort
 from embryostream.simulator.render import render_jpeg
+from embryostream.storage.frame_table import frame_table
 from embryostream.training import blastocyst, blastocyst_fit
 from embryostream.training.blastocyst import fit_cnn, judge_cnn
 from embryostream.training.blastocyst_fit import fit_network, last_logits, oversampled
@@ -101,7 +103,13 @@ def test_pictures_are_taken_within_the_hours_or_from_a_single_still():
     examples = [example(index, True) for index in films]
     images = [(e, np.array(h), list(h)) for e, h in zip(examples, films.values(), strict=True)]
     cohort = SimpleNamespace(examples=examples, images=lambda *_: images)
-    stills = read_stills(cohort, SimpleNamespace(crops=lambda hours: [*map(flat, hours)]))
+
+    def embed(hours):
+        table = frame_table(len(hours), PIXELS.width)
+        table["vector"] = np.reshape(hours, (-1, 1))
+        return table
+
+    stills = read_stills(cohort, SimpleNamespace(embed=embed))
     assert stills.keys() == {"D0-1", "D2-1"} and stills["D2-1"].hours == [136]
     hours, pictures, others = stills["D0-1"]
     assert [picture[0, 0] for picture in pictures] == hours.tolist()

@@ -9,19 +9,21 @@ from embryostream.cli.models import encoder_reading
 from embryostream.inference import encoder as encoders
 from embryostream.inference.backends.candidates import FINE
 from embryostream.inference.backends.openvino import OpenVinoRunner
+from embryostream.inference.embedding import PIXELS
 from embryostream.inference.encoder import open_encoder
 from embryostream.inference.morphology.weights import MorphologyWeights
+from embryostream.inference.views import MID_GREY, PAPER
 from embryostream.monitoring.metrics import Metrics
 from embryostream.schemas.errors import InputError
 from embryostream.schemas.quality import Quality
 from embryostream.schemas.settings import Settings
 from embryostream.simulator.cohort import draw_cohort
-from embryostream.simulator.render import render_jpeg
+from embryostream.simulator.render import render, render_jpeg
 from support.compare import assert_nearly_the_same_rows
+from support.judging import encoded, grey
 
 CACHE = user_cache_path("embryostream")
-# Even in float32, a few of a crop's pixels may round the other way.
-LIMIT = 3 * FINE
+LIMIT = FINE
 
 
 @pytest.fixture(scope="module")
@@ -76,7 +78,6 @@ def test_bad_frames_keep_their_places_across_batches(cpu, frames, monkeypatch):
     assert embedded["quality"].tolist() == [damaged, good, damaged, Quality.DARK, good]
     assert np.array_equal(embedded[[1, 4]], cpu.embed(frames[:2]))
     assert not embedded["vector"][[0, 2, 3]].any()
-    assert [crop is not None for crop in cpu.crops(jpegs)] == [False, True, False, False, True]
 
 
 def test_no_frames_give_no_vectors(cpu):
@@ -98,20 +99,29 @@ def test_a_number_that_is_not_finite_is_never_returned(cpu, frames, monkeypatch)
         cpu.embed(frames[:1])
 
 
-def test_only_what_a_bundle_reads_is_computed(cpu, frames, monkeypatch):
-    sides, run, tables, passes = [], OpenVinoRunner._one, {}, {}
-    monkeypatch.setattr(OpenVinoRunner, "_one", lambda s, p: sides.append(len(p)) or run(s, p))
-    for video, masks in (False, False), (False, True), (True, True):
-        encoder = open_encoder("cpu", cache_dir=CACHE, video=video, masks=masks)
-        encoder.embed(frames[2:3])
-        sides.clear()
-        tables[video, masks] = encoder.embed(frames[2:3])["vector"]
-        passes[video, masks] = sides.count(224)
+def test_a_vector_holds_what_a_bundle_reads_and_each_part_is_the_same_beside_any_other(
+    reference, morphology, frames
+):
+    masks, both = (
+        open_encoder(backend, cache_dir=CACHE, video=video, masks=True).embed(frames[:3])
+        for backend, video in (("reference", False), ("cpu", True))
+    )
+    expected = np.hstack([reference.embed(frames[:3])["vector"], masks["vector"]], dtype=float)
 
-    # It has cells and no pronuclei, and a blank mask is embedded only once.
-    assert passes == {(False, False): 0, (False, True): 2, (True, True): 3}
-    both = np.hstack([cpu.embed(frames[2:3])["vector"], tables[False, True]])
-    assert np.array_equal(tables[True, True], both)
+    assert morphology.embed(frames[:1])["vector"].shape == (1, 0)
+    assert both["vector"] == pytest.approx(expected, abs=0.02)
+
+
+def test_the_papers_view_ignores_the_lamp_and_fades_to_mid_grey():
+    cropper = open_encoder("reference", cache_dir=CACHE, encoder=PIXELS, view=PAPER)
+    frame = render(draw_cohort(1, seed=5, faults=0)[0].embryos[0], 45, 500)
+
+    table = cropper.embed([encoded(frame), encoded(grey(frame * 0.6))])
+    bright, dim = table["vector"].astype(float).reshape(2, PAPER.side, PAPER.side)
+
+    assert np.abs(bright - dim).mean() < 2
+    assert bright.std() > 20
+    assert (bright[np.ix_(np.r_[:20, -20:0], np.r_[:20, -20:0])] == MID_GREY).all()
 
 
 def test_turning_changes_the_vector_and_not_the_morphology(cpu, frames):
@@ -143,7 +153,7 @@ def test_each_phase_is_observed_once_a_batch_and_the_self_check_is_not(frames):
     encoder.embed(frames)
 
     assert [call[:3] for call in seen] == [
-        *(("morphology", "cpu", phase) for phase in ("decode", "compute", "outline")),
-        *(("encoder", "cpu", phase) for phase in ("decode", "compute")),
+        ("encoder", "cpu", "decode"),
+        ("encoder", "cpu", "compute"),
     ]
     assert all(call[3] > 0 for call in seen)

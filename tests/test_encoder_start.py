@@ -54,12 +54,13 @@ Path(sys.argv[2]).write_text(json.dumps({
 
 
 def faulty(fault):
-    def build(model, setup):
-        sound = SOUND.build(model, setup)
+    def build(pipeline, setup):
+        sound = SOUND.build(pipeline, setup)
 
-        def runner(pictures, observe):
-            distinct, rows = np.unique(pictures, axis=0, return_inverse=True)
-            return fault(sound(distinct, observe)[rows])
+        def runner(jobs, observe):
+            distinct = {id(job): job for job in jobs}
+            rows = dict(zip(distinct, sound([*distinct.values()], observe), strict=True))
+            return fault(np.array([rows[id(job)] for job in jobs]))
 
         return runner
 
@@ -67,7 +68,7 @@ def faulty(fault):
 
 
 def failing(name, error):
-    def build(model, setup):
+    def build(pipeline, setup):
         raise error
 
     return Candidate(name, "failing", build, COARSE)
@@ -120,9 +121,9 @@ def test_a_gpu_back_end_without_a_gpu_says_so(name):
 def test_openvino_is_called_once_alone_before_threads_can_deadlock_in_it(monkeypatch):
     callers, call = [], OpenVinoRunner._one
 
-    def recorded(self, pixels):
+    def recorded(self, job):
         callers.append(threading.current_thread())
-        return call(self, pixels)
+        return call(self, job)
 
     monkeypatch.setattr(OpenVinoRunner, "_one", recorded)
 

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from embryostream.inference.morphology.growth import FEATURES, Growth
+from embryostream.inference.morphology.growth import FEATURES, RELATIVE_SIZES, Growth
 from embryostream.schemas.changes import Annotations
 from embryostream.schemas.morphology import EVENTS, STAGES, Statement
 from embryostream.storage.frame_table import frame_table
@@ -174,3 +174,29 @@ def test_a_correction_outranks_a_sheet_rescores_and_can_be_withdrawn():
     assert annotated("source", said("t2", 25), said("t3", 28)) == corrected
     assert annotated("person", said("t2", None))[0] == 25
     assert annotated("source") == as_seen
+
+
+def test_sizes_reach_a_model_as_shares_of_the_embryos_own_zona():
+    plain = grown()
+    table = frame_table(len(EVERY_QUARTER), 0)
+    for sight, hour in zip(table["sight"], EVERY_QUARTER, strict=True):
+        show(sight, last_event(hour))
+    # Another camera: more pixels, and an embryo that takes a quarter as much of them.
+    table["sight"]["shape"] = 960, 1280
+    table["sight"]["outlines"] /= 4
+    other = Growth(table, np.arange(len(table)), EVERY_QUARTER)
+
+    names = list(map(FEATURES.index, RELATIVE_SIZES))
+    expected = [0.05 / 0.5, 0.4 / 0.5, np.pi * (0.18 / 0.5) ** 2, 0.4 / 0.5]
+    for growth in (plain, other):
+        assert growth.features([479])[0, names] == pytest.approx(expected, rel=0.005)
+
+
+def test_a_size_is_never_set_against_a_zona_seen_by_another_kind_of_instrument():
+    table = frame_table(len(EVERY_QUARTER), 0)
+    for sight, hour in zip(table["sight"], EVERY_QUARTER, strict=True):
+        show(sight, last_event(hour))
+        sight["shape"] = 500 if hour < 105 else 800
+    (features,) = Growth(table, np.arange(len(table)), EVERY_QUARTER).features([479])
+
+    assert np.isnan(features[FEATURES.index("relative_blastocyst_diameter")])

@@ -4,10 +4,11 @@ import cv2
 import numpy as np
 import pytest
 
+from embryostream.ingest.sources.images import as_jpeg
 from embryostream.schemas.morphology import BLASTOCYST
 from embryostream.schemas.quality import Quality
 from embryostream.storage.jpeg import decode_grey
-from support import judging
+from support import judging, reframing
 from support.judging import UNOCCUPIED, Recording, encoded, frames_of, grey, qualities, run_of
 
 CHANGES = {
@@ -58,6 +59,26 @@ def test_a_harmless_change_keeps_the_verdict(morphology, varied, sparse, change)
     assert qualities(morphology, map(change, varied)) == {Quality.GOOD}
     for key, quality in UNOCCUPIED.items():
         assert qualities(morphology, [change(decode_grey(sparse[key].read_bytes()))]) == {quality}
+
+
+@pytest.fixture(scope="module")
+def occupied(real_data, morphology):
+    jpegs = [path.read_bytes() for path in reframing.occupied_frames(real_data, every=12)]
+    return jpegs, morphology.embed(jpegs)
+
+
+@pytest.mark.parametrize("change", reframing.CHANGES)
+def test_another_instruments_framing_keeps_the_embryo_and_its_stage(morphology, occupied, change):
+    after = reframing.outcome(morphology, *occupied, change)
+    assert after.found >= 0.98
+    assert Quality.EMPTY not in after.qualities
+    assert after.same_group >= 0.9
+
+
+def test_blastocysts_under_other_microscopes_are_blastocysts(real_data, morphology):
+    paths = [*real_data.glob("other-optics/*/*.jpg"), *real_data.glob("other-optics/*/*.png")]
+    table = morphology.embed([as_jpeg(path.read_bytes()) for path in paths])
+    assert table["sight"]["stage"].argmax(1).tolist() == [BLASTOCYST] * 24
 
 
 def test_a_blurred_or_dark_embryo_is_not_taken_for_an_empty_well(morphology, varied):

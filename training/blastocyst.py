@@ -15,6 +15,7 @@ from embryostream.inference.blastocyst_network import BlastocystEnsemble, Blasto
 from embryostream.inference.bundle import Bundle
 from embryostream.inference.embedding import CNN, FrameEncoder
 from embryostream.inference.manifest import BlastocystShape, Fields, RecordFields
+from embryostream.inference.views import PAPER
 from embryostream.schemas.errors import InputError
 from embryostream.training.blastocyst_fit import (
     DEFAULT_CHANNELS,
@@ -92,7 +93,7 @@ def fit_cnn(
     return measured_bundle(
         ensemble,
         folds,
-        recipe,
+        replace(recipe, view=PAPER),
         _hours(labelled(seen)),
         method="cnn",
         inputs="v",

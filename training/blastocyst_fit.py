@@ -17,7 +17,7 @@ from torch.nn import functional
 from torch.optim.swa_utils import update_bn
 
 from embryostream.inference.blastocyst_network import BlastocystNetwork
-from embryostream.inference.preprocess import Picture
+from embryostream.inference.graph_rows import Picture
 from embryostream.storage.store import FolderStore
 from embryostream.training.descent import device
 from embryostream.training.stills import Stills, augmented

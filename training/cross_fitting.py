@@ -8,7 +8,6 @@ import numpy as np
 from embryostream.inference.bundle import Bundle
 from embryostream.inference.manifest import Manifest
 from embryostream.inference.members import Members
-from embryostream.inference.preprocess import PREPROCESSING
 from embryostream.schemas.errors import InputError
 from embryostream.training.examples import Example, joined, labelled
 from embryostream.training.fit import Recipe
@@ -38,7 +37,7 @@ def measured_bundle(
     fitted, known = joined(parts), [labelled(part) for part in parts]
     manifest = Manifest(
         basis="simulation" if any(example.simulated for example in fitted) else "clinical",
-        preprocessing=PREPROCESSING,
+        preprocessing=recipe.view.preprocessing,
         first_hour=hours[0],
         last_hour=hours[1],
         # A record stands in as one blank frame.

@@ -13,6 +13,7 @@ from embryostream.inference.bundle import Ensemble
 from embryostream.inference.manifest import Fields
 from embryostream.inference.tokens import Question, history_frames, padded, tokenise
 from embryostream.inference.transformer import birth_logit
+from embryostream.inference.views import TIGHT, View
 from embryostream.schemas.inputs import Inputs
 from embryostream.training.descent import BATCH, Lesson, Plan, descend
 from embryostream.training.examples import Example, R
@@ -35,6 +36,7 @@ class Recipe:
     inputs: Inputs = "v+e"
     width: int = 192
     pretraining_epochs: int = 0
+    view: View = TIGHT
 
 
 def fit_member(

@@ -12,6 +12,7 @@ from embryostream.inference.bundle import Ensemble
 from embryostream.inference.manifest import Fields, NumericField, RecordFields
 from embryostream.inference.morphology.growth import FEATURES
 from embryostream.schemas.inputs import Inputs, reads
+from embryostream.schemas.morphology import PIXEL_POWERS
 from embryostream.schemas.records import CATEGORY_FIELDS, NUMERIC_FIELDS, Record
 from embryostream.training.examples import Example
 
@@ -31,7 +32,8 @@ def fields_for(examples: Sequence[Example], inputs: Inputs) -> Fields:
     features = {
         name: _numeric(values)
         for name, values in zip(FEATURES, columns, strict=False)
-        if len(np.unique(values)) >= 2
+        # A size in pixels or frame sides would tie the bundle to one instrument.
+        if len(np.unique(values)) >= 2 and name not in PIXEL_POWERS
     }
     return Fields(record_fields=records, features=features)
 

@@ -8,7 +8,9 @@ import numpy as np
 
 from embryostream.inference.culture_time import Hours
 from embryostream.inference.encoder import Encoder
-from embryostream.inference.preprocess import CROP_SIDE, MID_GREY, Picture
+from embryostream.inference.graph_rows import Picture
+from embryostream.inference.views import MID_GREY, PAPER
+from embryostream.schemas.quality import Quality
 from embryostream.schemas.records import MAX_HOURS
 from embryostream.training.cohort import Cohort
 
@@ -38,7 +40,7 @@ class Stills(NamedTuple):
 def read_stills(
     cohort: Cohort, encoder: Encoder, progress: Callable[[int, int], None] = lambda done, of: None
 ) -> dict[str, Stills]:
-    """Give the crops of each embryo that was seen within the hours, by its name."""
+    """Give the crops of each embryo that was seen within the hours. The encoder is PIXELS."""
     embryos, rng = len(cohort.examples), np.random.default_rng(0)
     each = int(np.clip(MOST_PICTURES // max(embryos, 1), 1, PICTURES_PER_EMBRYO))
     found = {}
@@ -50,8 +52,9 @@ def read_stills(
         wants_others = rng.random() * embryos < EMBRYOS_AT_OTHER_HOURS
         others = _spread(np.flatnonzero(~within), 3, rng) if wants_others else []
         frames = [*chosen, *others]
-        crops = zip(frames, encoder.crops([jpegs[frame] for frame in frames]), strict=True)
-        good = {frame: crop for frame, crop in crops if crop is not None}
+        table = encoder.embed([jpegs[frame] for frame in frames])
+        crops = table["vector"].astype(np.uint8).reshape(-1, PAPER.side, PAPER.side)
+        good = {frames[row]: crops[row] for row in np.flatnonzero(table["quality"] == Quality.GOOD)}
         if kept := [frame for frame in chosen if frame in good]:
             rest = [good[frame] for frame in others if frame in good]
             found[example.embryo_id] = Stills(hours[kept], [good[frame] for frame in kept], rest)
@@ -67,16 +70,17 @@ def _spread(frames: np.ndarray, count: int, rng: np.random.Generator) -> list[in
 def augmented(picture: Picture, rng: np.random.Generator) -> Picture:
     """Flip, shift, rotate and scale, each half of the time, then paint a few patches black."""
     flip, shift, rotate, scale = rng.random(4) < 0.5
-    centre = (CROP_SIDE - 1) / 2
+    centre = (PAPER.side - 1) / 2
     matrix = cv2.getRotationMatrix2D(
         (centre, centre),
         rotate * rng.uniform(-180, 180),
         1 + scale * rng.uniform(-MOST_SCALING, MOST_SCALING),
     )
-    matrix[:, 2] += shift * rng.uniform(-MOST_SHIFT, MOST_SHIFT, 2) * CROP_SIDE
+    matrix[:, 2] += shift * rng.uniform(-MOST_SHIFT, MOST_SHIFT, 2) * PAPER.side
     flipped = cv2.flip(picture, int(rng.integers(2))) if flip else picture
-    moved: Picture = cv2.warpAffine(flipped, matrix, picture.shape, borderValue=(MID_GREY,))
+    warped = cv2.warpAffine(flipped, matrix, picture.shape, borderValue=(MID_GREY,))
+    moved = np.asarray(warped, np.uint8)
     dropped = rng.random((DROPOUT_CELLS, DROPOUT_CELLS)) < rng.uniform(*DROPPED_SHARE)
-    side = CROP_SIDE // DROPOUT_CELLS
+    side = PAPER.side // DROPOUT_CELLS
     moved[dropped.repeat(side, 0).repeat(side, 1)] = 0
     return moved

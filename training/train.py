@@ -14,7 +14,6 @@ from embryostream.inference.bundle import Bundle, Ensemble
 from embryostream.inference.drift import score_profile
 from embryostream.inference.embedding import DEIT, FrameEncoder
 from embryostream.inference.manifest import Architecture, Fields, Manifest
-from embryostream.inference.preprocess import PREPROCESSING
 from embryostream.inference.tokens import history_frames
 from embryostream.schemas.errors import InputError
 from embryostream.schemas.records import MAX_HOURS
@@ -112,7 +111,7 @@ def train(
     manifest = Manifest(
         basis="simulation" if any(embryo.simulated for embryo in filmed) else "clinical",
         encoder=encoder,
-        preprocessing=PREPROCESSING,
+        preprocessing=recipe.view.preprocessing,
         architecture=shape,
         morphology_sha256=morphology_sha256,
         inputs=recipe.inputs,

@@ -1,20 +1,21 @@
 """What every back end offers, and how it declines."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Literal, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from embryostream.inference.graph_rows import Job
+
 Floats = NDArray[np.float32]
-Pictures = NDArray[np.uint8]
-Phase = Literal["decode", "transfer", "compute", "outline"]
+Phase = Literal["decode", "transfer", "compute"]
 Observe = Callable[[Phase, float], None]
 
 MAX_BATCH = 64
-INPUT, OUTPUT = "pixels", "vectors"  # their names in an exported graph
+OUTPUT = "rows"  # its name in an exported graph
 
 
 class UnfitError(Exception):
@@ -33,9 +34,9 @@ def timed(observe: Observe, phase: Phase) -> Iterator[None]:
 
 
 class Runner(Protocol):
-    """One network on one back end."""
+    """The frame graph on one back end."""
 
     detail: str
 
-    def __call__(self, pictures: Pictures, observe: Observe) -> Floats:
-        """Give a row for each of 1 to MAX_BATCH square pictures. One thread calls at a time."""
+    def __call__(self, jobs: Sequence[Job], observe: Observe) -> Floats:
+        """Give a row for each of 1 to MAX_BATCH frames. One thread calls at a time."""

@@ -1,4 +1,4 @@
-"""Every way to run a network, fastest first. A heavy runtime is imported only when tried."""
+"""Every way to run the frame graph, fastest first. A heavy runtime is imported only when tried."""
 
 import ctypes
 import sys
@@ -6,12 +6,12 @@ from collections.abc import Callable
 from concurrent.futures import Executor
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from embryostream.inference.backends.base import AbsentError, Runner
 from embryostream.inference.backends.cache import cached
-from embryostream.inference.backends.models import Model
 from embryostream.inference.backends.openvino import OpenVinoRunner
+from embryostream.inference.backends.pipeline import Pipeline
 from embryostream.inference.backends.tensorrt_engine import import_tensorrt
 
 FINE = 0.005
@@ -27,46 +27,46 @@ class Setup(NamedTuple):
     cores: int
     threads: Executor
 
-    def graph(self, model: Model, *, half: bool, batch: int | None) -> bytes:
-        export = partial(model.graph, half=half, batch=batch)
-        return cached(self.cache_dir, "graph", (*model.version, f"{half} {batch}"), export)
+    def graph(self, pipeline: Pipeline, device: Literal["cpu", "gpu"]) -> bytes:
+        export = partial(pipeline.in_child_process, device)
+        return cached(self.cache_dir, "graph", (*pipeline.version, device), export)
 
 
 class Candidate(NamedTuple):
     name: str
     variant: str
-    build: Callable[[Model, Setup], Runner]
+    build: Callable[[Pipeline, Setup], Runner]
     tolerance: float | None  # the self-check's limit; None for the reference itself
 
 
-def _tensorrt(package: str, model: Model, setup: Setup) -> Runner:
+def _tensorrt(package: str, pipeline: Pipeline, setup: Setup) -> Runner:
     _require_gpu()
     trt = import_tensorrt(package)
     from embryostream.inference.backends.gpu import GpuRunner, find_device
     from embryostream.inference.backends.tensorrt import TensorRtEngine
 
     device = find_device()
-    graph = setup.graph(model, half=True, batch=None)
-    return GpuRunner(TensorRtEngine(trt, model, graph, device, setup.cache_dir), device)
+    graph = setup.graph(pipeline, "gpu")
+    return GpuRunner(TensorRtEngine(trt, pipeline, graph, device, setup.cache_dir), device)
 
 
-def _cuda(model: Model, setup: Setup) -> Runner:
+def _cuda(pipeline: Pipeline, setup: Setup) -> Runner:
     _require_gpu()
     from embryostream.inference.backends.cuda import CudaGraphEngine
     from embryostream.inference.backends.gpu import GpuRunner, find_device
 
     device = find_device()
-    return GpuRunner(CudaGraphEngine(model.on_gpu(device), model.side, device), device)
+    return GpuRunner(CudaGraphEngine(pipeline.module().to(device).half(), device), device)
 
 
-def _cpu(model: Model, setup: Setup) -> Runner:
-    return OpenVinoRunner(setup.graph(model, half=False, batch=1), setup.cores, setup.threads)
+def _cpu(pipeline: Pipeline, setup: Setup) -> Runner:
+    return OpenVinoRunner(setup.graph(pipeline, "cpu"), setup.cores, setup.threads)
 
 
-def _reference(model: Model, setup: Setup) -> Runner:
+def _reference(pipeline: Pipeline, setup: Setup) -> Runner:
     from embryostream.inference.backends.reference import ReferenceRunner
 
-    return ReferenceRunner(model.reference())
+    return ReferenceRunner(pipeline.module())
 
 
 def _require_gpu() -> None:

@@ -1,29 +1,26 @@
 """Take the first back end that starts and passes its self-check."""
 
 import logging
-from collections.abc import Sequence
 
 from embryostream.inference.backends.base import AbsentError, Runner, UnfitError
 from embryostream.inference.backends.candidates import CANDIDATES, Candidate, Setup
-from embryostream.inference.backends.models import Model
+from embryostream.inference.backends.pipeline import Pipeline
 from embryostream.inference.backends.selfcheck import verify
 from embryostream.schemas.errors import InputError
 
 log = logging.getLogger(__name__)
 
 
-def choose(name: str, models: Sequence[Model], setup: Setup) -> tuple[str, dict[str, Runner]]:
-    """Give a back end's name and each model's runner. Only "auto" tries other names."""
+def choose(name: str, pipeline: Pipeline, setup: Setup) -> tuple[str, Runner]:
+    """Give a back end's name and its runner. Only "auto" tries other names."""
     passed_over: list[tuple[Candidate, str]] = []
     faults = []
     for candidate in _candidates(name):
         try:
-            runners = {}
-            for model in models:
-                runner = runners[model.role] = candidate.build(model, setup)
-                if candidate.tolerance is not None:
-                    batched = candidate.name != "cpu"
-                    verify(runner, model, candidate.tolerance, batched, setup.cache_dir)
+            runner = candidate.build(pipeline, setup)
+            if candidate.tolerance is not None:
+                batched = candidate.name != "cpu"
+                verify(runner, pipeline, candidate.tolerance, batched, setup.cache_dir)
         except InputError:
             raise
         except Exception as error:  # drivers and runtimes fail in ways of their own
@@ -35,7 +32,7 @@ def choose(name: str, models: Sequence[Model], setup: Setup) -> tuple[str, dict[
         for faulty, cause in faults:
             log.warning("Passing over %s (%s): %s", faulty.name, faulty.variant, cause)
         log.info("Encoding frames on %s (%s)", candidate.name, runner.detail)
-        return candidate.name, runners
+        return candidate.name, runner
     causes = ". ".join(f"{candidate.variant}: {cause}" for candidate, cause in passed_over)
     raise InputError(
         f"The back end {name} cannot serve here. {causes}. "

@@ -1,38 +1,57 @@
-"""The `cuda` back end's engine: the network replayed from CUDA graphs, one per batch size."""
+"""The `cuda` back end's engine: the frame graph replayed from CUDA graphs."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
-from torch import Tensor
+from cachetools import LRUCache
+from torch import Tensor, nn
 
 from embryostream.inference.backends.base import MAX_BATCH
-from embryostream.inference.backends.models import Forward
 
 _BUCKETS = (1, 2, 4, 8, 16, 32, MAX_BATCH)
 _WARM_UP_RUNS = 3
+_MOST_GRAPHS = 3 * len(_BUCKETS)
+
+
+class _Captured(NamedTuple):
+    graph: torch.cuda.CUDAGraph
+    inputs: list[Tensor]
+    rows: Tensor
 
 
 class CudaGraphEngine:
+    """Captures a graph for each batch size and canvas, when it is first wanted."""
+
     detail = "PyTorch, fp16"
 
-    @torch.inference_mode()
-    def __init__(self, network: Forward, side: int, device: torch.device) -> None:
+    def __init__(self, network: nn.Module, device: torch.device) -> None:
         self._network = network  # the graphs hold its weights' addresses, but no references
-        self._pixels = torch.zeros(MAX_BATCH, side, side, device=device)
-        self._graphs: dict[int, tuple[torch.cuda.CUDAGraph, Tensor]] = {}
-        stream = torch.cuda.Stream(device)
-        stream.wait_stream(torch.cuda.current_stream(device))
+        self._stream = torch.cuda.Stream(device)
         # One pool is safe: graphs never run at once, and each result is read before the next run.
-        pool = torch.cuda.graph_pool_handle()
-        for size in reversed(_BUCKETS):
-            with torch.cuda.stream(stream):
-                for _ in range(_WARM_UP_RUNS):  # libraries set themselves up outside the capture
-                    network(self._pixels[:size])
-            graph = torch.cuda.CUDAGraph()
-            with torch.cuda.graph(graph, pool=pool, stream=stream):
-                self._graphs[size] = graph, network(self._pixels[:size])
+        self._pool = torch.cuda.graph_pool_handle()
+        self._captured = LRUCache[tuple[int, ...], _Captured](_MOST_GRAPHS)
 
-    def __call__(self, pixels: Tensor) -> Tensor:
-        count = len(pixels)
-        graph, vectors = self._graphs[next(size for size in _BUCKETS if size >= count)]
-        self._pixels[:count].copy_(pixels)
-        graph.replay()
-        return vectors[:count]
+    def __call__(self, inputs: Sequence[Tensor]) -> Tensor:
+        count, *canvas = inputs[0].shape
+        size = next(size for size in _BUCKETS if size >= count)
+        if (size, *canvas) not in self._captured:
+            self._captured[size, *canvas] = self._capture(inputs, size)
+        captured = self._captured[size, *canvas]
+        for kept, given in zip(captured.inputs, inputs, strict=True):
+            kept[:count].copy_(given)
+        captured.graph.replay()
+        return captured.rows[:count]
+
+    def _capture(self, example: Sequence[Tensor], size: int) -> _Captured:
+        inputs = [part[:1].expand(size, *part.shape[1:]).clone() for part in example]
+        serving = torch.cuda.current_stream(inputs[0].device)
+        self._stream.wait_stream(serving)
+        with torch.cuda.stream(self._stream):
+            for _ in range(_WARM_UP_RUNS):  # libraries set themselves up outside the capture
+                self._network(*inputs)
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph, self._pool, self._stream, capture_error_mode="thread_local"):
+            rows = self._network(*inputs)
+        serving.wait_stream(self._stream)
+        return _Captured(graph, inputs, rows)

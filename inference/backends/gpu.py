@@ -1,19 +1,24 @@
-"""What `cuda` and `tensorrt` share: moving pictures and timing around an engine."""
+"""What `cuda` and `tensorrt` share: moving frames and timing around an engine."""
 
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import Protocol
 
 import torch
 from torch import Tensor
 
-from embryostream.inference.backends.base import Floats, Observe, Pictures, UnfitError
+from embryostream.inference.backends.base import Floats, Observe, UnfitError
+from embryostream.inference.graph_rows import Job, batch_of
+
+CANVAS_MULTIPLE = 128
+"""Frames of nearly one size share a canvas, and so an engine's preparations."""
 
 
 class Engine(Protocol):
     detail: str
 
-    def __call__(self, pixels: Tensor) -> Tensor:
-        """Queue up to MAX_BATCH pictures on the current stream, and give their rows.
+    def __call__(self, inputs: Sequence[Tensor]) -> Tensor:
+        """Queue a Batch of up to MAX_BATCH frames on the current stream, and give their rows.
 
         The next call may overwrite the result.
         """
@@ -37,12 +42,13 @@ class GpuRunner:
         self._stream = torch.cuda.Stream(device)
         torch.cuda.synchronize(device)  # the engine was set up on other streams
 
-    def __call__(self, pictures: Pictures, observe: Observe) -> Floats:
+    def __call__(self, jobs: Sequence[Job], observe: Observe) -> Floats:
+        batch = batch_of(jobs, CANVAS_MULTIPLE)
         with torch.cuda.stream(self._stream), torch.inference_mode():
             marks = [self._mark()]
-            pixels = torch.from_numpy(pictures).to(self._device)
+            inputs = [torch.from_numpy(part).to(self._device) for part in batch]
             marks.append(self._mark())
-            on_device = self._engine(pixels)
+            on_device = self._engine(inputs)
             marks.append(self._mark())
             # Without waiting, PyTorch copies into page-locked memory, which is far faster.
             rows = on_device.to("cpu", non_blocking=True, copy=True)

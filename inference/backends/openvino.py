@@ -1,13 +1,16 @@
-"""The `cpu` back end: OpenVINO, one picture to a thread, so that batching changes nothing."""
+"""The `cpu` back end: OpenVINO, one frame to a thread, so that batching changes nothing."""
 
 import sys
 import threading
+from collections.abc import Sequence
 from concurrent.futures import Executor
 from typing import Any
 
 import numpy as np
 
-from embryostream.inference.backends.base import AbsentError, Floats, Observe, Pictures, timed
+from embryostream.inference.backends.base import AbsentError, Floats, Observe, timed
+from embryostream.inference.graph_rows import Job, batch_of
+from embryostream.inference.views import PAPER
 
 
 class OpenVinoRunner:
@@ -28,16 +31,16 @@ class OpenVinoRunner:
         )
         self._threads, self._thread = threads, threading.local()
         # OpenVINO's bindings deadlock if two threads make the process's first call together.
-        self._one(np.zeros(tuple(self._model.input().shape)[1:], np.uint8))
+        self._one(Job(np.zeros((PAPER.side, PAPER.side), np.uint8)))
 
-    def __call__(self, pictures: Pictures, observe: Observe) -> Floats:
+    def __call__(self, jobs: Sequence[Job], observe: Observe) -> Floats:
         with timed(observe, "compute"):
-            return np.concatenate(list(self._threads.map(self._one, pictures)))
+            return np.concatenate(list(self._threads.map(self._one, jobs)))
 
-    def _one(self, picture: Pictures) -> Floats:
+    def _one(self, job: Job) -> Floats:
         if not hasattr(self._thread, "request"):
             self._thread.request = self._model.create_infer_request()
-        row: Floats = self._thread.request.infer([picture[None].astype(np.float32)])[0]
+        row: Floats = self._thread.request.infer(batch_of([job])._asdict(), share_inputs=True)[0]
         return row
 
 

@@ -1,9 +1,12 @@
-"""The `reference` back end: each network in float32 PyTorch, which the others are judged by."""
+"""The `reference` back end: the frame graph in float32 PyTorch, which the others are judged by."""
+
+from collections.abc import Sequence
 
 import torch
 from torch import nn
 
-from embryostream.inference.backends.base import Floats, Observe, Pictures, timed
+from embryostream.inference.backends.base import Floats, Observe, timed
+from embryostream.inference.graph_rows import Job, batch_of
 
 _BATCH = 16
 
@@ -11,10 +14,10 @@ _BATCH = 16
 class ReferenceRunner:
     detail = "PyTorch, float32"
 
-    def __init__(self, network: nn.Module) -> None:
-        self._network = network
+    def __init__(self, graph: nn.Module) -> None:
+        self._graph = graph
 
-    def __call__(self, pictures: Pictures, observe: Observe) -> Floats:
+    def __call__(self, jobs: Sequence[Job], observe: Observe) -> Floats:
         with timed(observe, "compute"), torch.inference_mode():
-            parts = torch.tensor(pictures).float().split(_BATCH)
-            return torch.cat([self._network(part) for part in parts]).numpy()
+            batches = (batch_of(jobs[at : at + _BATCH]) for at in range(0, len(jobs), _BATCH))
+            return torch.cat([self._graph(*map(torch.from_numpy, b)) for b in batches]).numpy()

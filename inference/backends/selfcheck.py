@@ -1,4 +1,4 @@
-"""Compare a back end with float32 PyTorch on a few pictures before it may serve."""
+"""Compare a back end with float32 PyTorch on a few frames before it may serve."""
 
 from pathlib import Path
 
@@ -6,8 +6,16 @@ import numpy as np
 
 from embryostream.inference.backends.base import MAX_BATCH, Floats, Runner, UnfitError
 from embryostream.inference.backends.cache import cached
-from embryostream.inference.backends.models import Model
-from embryostream.inference.backends.probes import draw_probes
+from embryostream.inference.backends.pipeline import Pipeline
+from embryostream.inference.graph_rows import Job, named
+from embryostream.storage.frame_table import INSIDE
+from embryostream.storage.jpeg import decode_grey
+
+
+def probes() -> list[Job]:
+    """Give simulated frames of several stages, optics and sizes, which ship in the package."""
+    files = sorted(Path(__file__).with_name("probes").glob("*.jpg"))
+    return [Job(decode_grey(file.read_bytes())) for file in files]
 
 
 def relative_error(vectors: Floats, expected: Floats) -> Floats:
@@ -16,24 +24,34 @@ def relative_error(vectors: Floats, expected: Floats) -> Floats:
     return errors
 
 
-def verify(runner: Runner, model: Model, tolerance: float, batched: bool, cache_dir: Path) -> None:
+def verify(
+    runner: Runner, pipeline: Pipeline, tolerance: float, batched: bool, cache_dir: Path
+) -> None:
     """Raise UnfitError if the answer for any probe is off."""
-    probes = draw_probes(model.side)
-    data = probes.tobytes()
+    jobs = probes()
     stored = cached(
-        cache_dir, "self-check", (*model.version, data), lambda: model.apart("outputs", data=data)
+        cache_dir, "self-check", pipeline.version, lambda: pipeline.in_child_process("probes")
     )
-    expected = np.frombuffer(stored, np.float32).reshape(len(probes), -1)
-    errors: list[float] = []
+    expected = np.frombuffer(stored, np.float32).reshape(len(jobs), -1)
     # A GPU runs other kernels for other batch sizes.
-    for size in (1, len(probes) + 1, MAX_BATCH) if batched else (len(probes),):
-        rows = np.arange(size) % len(probes)
-        found = runner(probes[rows], lambda phase, seconds: None)
-        for part in model.parts:
-            errors.extend(relative_error(found[:, part], expected[rows, part]))
-    error = np.max(errors)
-    if not error <= tolerance:  # NaN fails too
-        raise UnfitError(
-            f"its {model.name} network is {error:.1%} away from float32 PyTorch's, "
-            f"and {tolerance:.1%} is the limit"
-        )
+    for size in (1, len(jobs) + 1, MAX_BATCH) if batched else (len(jobs),):
+        rows = np.arange(size) % len(jobs)
+        found = _judged(runner([jobs[row] for row in rows], lambda phase, seconds: None))
+        for part, wanted in _judged(expected[rows]).items():
+            if not (error := np.max(relative_error(found[part], wanted))) <= tolerance:  # or NaN
+                raise UnfitError(
+                    f"its {part} is {error:.1%} away from float32 PyTorch's, "
+                    f"and {tolerance:.1%} is the limit"
+                )
+
+
+def _judged(output: Floats) -> dict[str, Floats]:
+    """Cells and pronuclei are left out: they are chosen by rank, and a near tie may swap two."""
+    rows = named(output)
+    parts = {
+        "verdict": rows["quality"][:, None] + 1,
+        "stage": np.hstack([rows[name] for name in ("stage", "pronucleus_count", "expansion")]),
+        "zona": rows["outlines"][:, INSIDE],
+        "embedding": rows["vector"],
+    }
+    return {name: part for name, part in parts.items() if part.size}

@@ -8,8 +8,10 @@ from typing import Any
 
 from embryostream.inference.backends.base import AbsentError, UnfitError
 from embryostream.inference.backends.cache import cached
+from embryostream.inference.graph_rows import LONGEST_SIDE
+from embryostream.storage.jpeg import MIN_SIDE
 
-_USUAL_BATCH = 16  # one dish
+_USUAL_BATCH, _USUAL_SIDE = 16, 512  # one dish
 
 log = logging.getLogger(__name__)
 
@@ -52,9 +54,14 @@ def _build(trt: ModuleType, logger: Any, graph: bytes, max_batch: int) -> bytes:
         causes = "; ".join(str(parser.get_error(index)) for index in range(parser.num_errors))
         raise UnfitError(f"TensorRT cannot read the graph ({causes}); upgrade {trt.__name__}")
     profile = builder.create_optimization_profile()
-    pixels = network.get_input(0)
-    shapes = [(size, *tuple(pixels.shape)[1:]) for size in (1, _USUAL_BATCH, max_batch)]
-    profile.set_shape(pixels.name, *shapes)
+    for given in map(network.get_input, range(network.num_inputs)):
+        sizes = zip(
+            (1, _USUAL_BATCH, max_batch), (MIN_SIDE, _USUAL_SIDE, LONGEST_SIDE), strict=True
+        )
+        # What is left open after the batch is the canvas.
+        rest = tuple(given.shape)[1:]
+        shapes = [(n, *(side if each < 0 else each for each in rest)) for n, side in sizes]
+        profile.set_shape(given.name, *shapes)
     config = builder.create_builder_config()
     config.add_optimization_profile(profile)
     engine = builder.build_serialized_network(network, config)

@@ -27,8 +27,12 @@ from embryostream.storage.frame_table import FrameTable
 WIDEST_REPORTED_GAP = 2.0
 """Hours between the frames on either side of an event. Beyond it, its time was not seen."""
 WIDEST_MODELLED_GAP = 8.0
-FEATURES = ("phase", "hours_in_phase", *EVENTS, *MEASUREMENTS)
-"""What a bundle with e' is told."""
+RELATIVE_SIZES: dict[str, Measurement] = {
+    f"relative_{name}": name for name in PIXEL_POWERS if name != "zona_outer_diameter"
+}
+"""Against the embryo's own zona before it swelled, so the same on every instrument."""
+FEATURES = ("phase", "hours_in_phase", *EVENTS, *MEASUREMENTS, *RELATIVE_SIZES)
+"""What a bundle with e' can be told. Stored ones may name sizes in frame sides; new ones do not."""
 _STATED_FROM_EVENT: dict[Measurement, Event] = {
     "zygote_area": "t2",
     "zygote_roundness": "t2",
@@ -102,7 +106,7 @@ class Growth:
         )
 
     def features(self, frames: Sequence[int] | NDArray[np.int64]) -> NDArray[np.float32]:
-        """Give FEATURES at each frame, with NaN for what is unknown and sizes in frame sides."""
+        """Give FEATURES at each frame, with NaN for what is unknown."""
         table = np.full((len(frames), len(FEATURES)), np.nan, np.float32)
         for row, at in zip(table, frames, strict=True):
             events = {
@@ -118,6 +122,12 @@ class Growth:
             known: dict[str, float] = {
                 name: value / side ** PIXEL_POWERS.get(name, 0) for name, value in measured.items()
             }
+            if zona := measured.get("zona_outer_diameter"):
+                known |= {
+                    relative: measured[name] / zona ** PIXEL_POWERS[name]
+                    for relative, name in RELATIVE_SIZES.items()
+                    if name in measured
+                }
             known.update(events.items(), hours_in_phase=self.hours[at] - self._since(at))
             known["phase"] = self._paths.phase[at]
             row[:] = [known.get(name, np.nan) for name in FEATURES]

@@ -1,49 +1,53 @@
-"""What the network says of a frame: one flat vector, and where each part lies in it."""
+"""The sizes of the two networks, and what each says of a picture."""
 
-from itertools import accumulate, pairwise
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 from embryostream.schemas.morphology import MOST_PRONUCLEI, STAGES
 from embryostream.storage.frame_table import RAYS
 
-SIDE = 256
-"""Of the network's input: the frame's central square, shrunk."""
-GRID = SIDE // 4
-TYPICAL_RADIUS = 0.1
-"""Distances are given as the logarithm of their ratio to this share of the side."""
+STRIDE = 4
+"""Pixels to a cell of the maps."""
+TYPICAL_RADIUS = 6.4
+"""Distances are given as the logarithm of their ratio to this many cells."""
 CLEAR, BLURRED, OBSCURED = range(3)
 
-# Each kind of instance has a map of its centres, their offsets in x and y, and their distances.
-MAPS = {"zona": 4, "cells": 3 + RAYS, "pronuclei": 3 + 1}
-NUMBERS = {
-    "stage": len(STAGES),
-    "clarity": 3,
-    "pronucleus_count": MOST_PRONUCLEI + 1,
-    "expansion": 3,  # a cavity has begun, the blastocyst is full, it has expanded
-    "fragmentation": 1,
-    "grades": 2,  # of the inner cell mass and the trophectoderm
-}
-WIDTH = sum(MAPS.values()) * GRID**2 + sum(NUMBERS.values())
 
-Array = TypeVar("Array")
+class Layout(NamedTuple):
+    """A map of instances has their centres, the centres' offsets in x and y, and distances."""
+
+    widths: tuple[int, ...]
+    blocks: tuple[int, ...]
+    decoder_widths: tuple[int, ...]
+    hidden_width: int
+    maps: dict[str, int]
+    numbers: dict[str, int]
 
 
-class Heads(NamedTuple, Generic[Array]):
-    zona: Array
-    cells: Array
-    pronuclei: Array
-    stage: Array
-    clarity: Array
-    pronucleus_count: Array
-    expansion: Array
-    fragmentation: Array
-    grades: Array
+MORPHOLOGY = Layout(
+    widths=(24, 40, 80, 128, 192),
+    blocks=(1, 2, 2, 2),
+    decoder_widths=(96, 64, 40),
+    hidden_width=256,
+    maps={"zona": 4, "cells": 3 + RAYS, "pronuclei": 3 + 1},
+    numbers={
+        "stage": len(STAGES),
+        "clarity": 3,
+        "pronucleus_count": MOST_PRONUCLEI + 1,
+        "expansion": 3,  # a cavity has begun, the blastocyst is full, it has expanded
+        "fragmentation": 1,
+        "grades": 2,  # of the inner cell mass and the trophectoderm
+    },
+)
+FINDER = Layout(
+    widths=(16, 16, 32, 48, 64),
+    blocks=(0, 1, 1, 1),
+    decoder_widths=(48, 32, 16),
+    hidden_width=64,
+    maps={"zona": 4, "embryos": 3 + 1},
+    numbers={"empty_well": 1, "blurred": 1},
+)
 
-
-def split(outputs: Array) -> Heads[Array]:
-    """Name the parts of a batch of outputs, in NumPy or PyTorch."""
-    batch: Any = outputs
-    shapes = [(n, GRID, GRID) for n in MAPS.values()] + [(n,) for n in NUMBERS.values()]
-    sizes = [n * GRID**2 for n in MAPS.values()] + list(NUMBERS.values())
-    edges = pairwise(accumulate(sizes, initial=0))
-    return Heads(*(batch[:, a:b].reshape(-1, *s) for (a, b), s in zip(edges, shapes, strict=True)))
+WHOLE_SIDE, NEAR_SIDE = 160, 96
+"""The finder looks at the whole frame, and then again at the likeliest place in it."""
+NEAR_MARGIN = 1.7
+"""The second look's side, over the embryo's extent."""

@@ -28,6 +28,7 @@ FEWEST_FRAMES_FOR_ABNORMAL = 4
 
 _COLUMNS = "side", "outer", "inner", "cells", "area", "roundness", "symmetry", "fragmentation"
 _DTYPE = [(name, "f4") for name in _COLUMNS] + [
+    ("shape", "u2", 2),
     ("grades", "f4", 2),
     ("pronucleus_count", "f4", 4),
     ("pronuclear_clarity", "f4"),
@@ -37,7 +38,7 @@ _DTYPE = [(name, "f4") for name in _COLUMNS] + [
 def per_frame(sights: NDArray[Any]) -> Frames:
     """Reduce each frame to a few numbers, in pixels."""
     frames = np.zeros(len(sights), _DTYPE)
-    for name in ("fragmentation", "grades", "pronucleus_count", "pronuclear_clarity"):
+    for name in ("shape", "fragmentation", "grades", "pronucleus_count", "pronuclear_clarity"):
         frames[name] = sights[name]
     frames["side"] = sights["shape"].min(1).clip(min=1)
     sizes = radii(sights["outlines"]) * frames["side"][:, None]
@@ -72,8 +73,11 @@ def measure(
     def after(event: Event) -> int:
         return EVENTS.index(event) + 1
 
+    # An embryo that moved to another kind of instrument has pixels of another size there.
+    alike = (frames["shape"] == frames["shape"][-1]).all(1)
     # The zona thins as a blastocyst swells, so it is measured before.
-    early = phases < after("tSB")
+    swelling = phases >= after("tSB")
+    early = alike & ~swelling
     zygote = (phases < after("t2")) & (frames["cells"] == 1)
     recent = hours > hours[-1] - RECENT_HOURS
     graded = frames["grades"][recent & (phases >= after("tB"))]
@@ -81,11 +85,11 @@ def measure(
         "zona_width": (frames["outer"] - frames["inner"])[early] / 2,
         "zona_inner_diameter": frames["inner"][early],
         "zona_outer_diameter": frames["outer"][early],
-        "zygote_area": frames["area"][zygote],
+        "zygote_area": frames["area"][zygote & alike],
         "zygote_roundness": frames["roundness"][zygote],
         "symmetry_2": frames["symmetry"][(phases == after("t2")) & (frames["cells"] == 2)],
         "symmetry_4": frames["symmetry"][(phases == after("t4")) & (frames["cells"] == 4)],
-        "blastocyst_diameter": frames["inner"][recent & ~early],
+        "blastocyst_diameter": frames["inner"][recent & swelling & alike],
         "inner_mass_grade": graded[:, 0],
         "trophectoderm_grade": graded[:, 1],
     }

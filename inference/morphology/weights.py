@@ -1,6 +1,7 @@
 """The morphology network's weights: a folder with a manifest, like a bundle's."""
 
 import hashlib
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Self
@@ -15,7 +16,8 @@ _MANIFEST, _WEIGHTS = "morphology.json", "morphology.safetensors"
 
 
 class _Manifest(Frozen):
-    version: Literal[1] = 1
+    version: Literal[1, 2]
+    """2 holds a finder as well."""
     weights_sha256: str
     trained_on: dict[str, int | float | str]
 
@@ -25,6 +27,7 @@ class MorphologyWeights:
     folder: Path
     sha256: str
     trained_on: dict[str, int | float | str]
+    has_finder: bool
 
     @property
     def file(self) -> Path:
@@ -57,13 +60,17 @@ class MorphologyWeights:
             ) from None
         if digest != manifest.weights_sha256:
             raise InputError(f"{folder / _WEIGHTS}: does not match its manifest. Copy it again.")
-        return cls(folder, digest, manifest.trained_on)
+        return cls(folder, digest, manifest.trained_on, manifest.version > 1)
 
     @classmethod
     def write(cls, folder: Path, weights: bytes, trained_on: dict[str, int | float | str]) -> Self:
         digest = hashlib.sha256(weights).hexdigest()
-        manifest = _Manifest(weights_sha256=digest, trained_on=trained_on)
+        manifest = _Manifest(version=2, weights_sha256=digest, trained_on=trained_on)
         folder.mkdir(parents=True, exist_ok=True)
         (folder / _WEIGHTS).write_bytes(weights)
         (folder / _MANIFEST).write_text(manifest.model_dump_json(indent=2) + "\n")
-        return cls(folder, digest, trained_on)
+        return cls(folder, digest, trained_on, has_finder=True)
+
+    def copy_to(self, folder: Path) -> None:
+        for file in reversed(self.files):
+            shutil.copyfile(file, folder / file.name)

@@ -6,8 +6,8 @@ from datetime import UTC, datetime, timedelta
 
 import numpy as np
 
-from embryostream.inference.embedding import DEIT, Embedding
-from embryostream.inference.preprocess import CROP_SIDE
+from embryostream.inference.embedding import PIXELS, Embedding
+from embryostream.inference.views import TIGHT
 from embryostream.schemas.quality import Quality
 from embryostream.storage.jpeg import END_MARKER
 from support.recordings import jpeg, put
@@ -76,8 +76,8 @@ class Encoders:
     def __init__(self):
         self.embedded = 0
 
-    def __call__(self, backend, *, video, masks, morphology, **_):
-        return _Reader(self, Embedding(morphology.sha256, video, masks, DEIT))
+    def __call__(self, backend, *, video, masks, morphology, encoder, view, **_):
+        return _Reader(self, Embedding(morphology.sha256, video, masks, encoder, view or TIGHT))
 
 
 class _Reader:
@@ -85,18 +85,18 @@ class _Reader:
         self._owner, self.embedding = owner, embedding
 
     def embed(self, images, masks=(), turn=0):
-        self._owner.embedded += len(images)
         table = self.embedding.table(len(images))
         table["quality"] = Quality.GOOD
+        if self.embedding.encoder == PIXELS:
+            table["vector"] = np.reshape([int(128 + 30 * _look(i)) for i in images], (-1, 1))
+            return table
+        self._owner.embedded += len(images)
         for row, image in zip(table, images, strict=True):
             rng, look = np.random.default_rng(zlib.crc32(image)), _look(image)
             vector = rng.normal(size=self.embedding.width)
             row["vector"] = vector + look * (np.arange(len(vector)) % 4 == 0)
             show(row["sight"], "t4" if look == ARREST else "tB")
         return table
-
-    def crops(self, images):
-        return [np.full((CROP_SIDE,) * 2, int(128 + 30 * _look(i)), np.uint8) for i in images]
 
 
 def _look(image):

@@ -5,7 +5,11 @@ import time
 import numpy as np
 import pytest
 
+from embryostream.inference.backends.pipeline import Pipeline
 from embryostream.inference.backends.selfcheck import relative_error
+from embryostream.inference.backends.weights import find_weights
+from embryostream.inference.embedding import Embedding
+from embryostream.inference.morphology.weights import MorphologyWeights
 from embryostream.schemas.quality import Quality
 
 ROUNDING = 0.002
@@ -63,6 +67,15 @@ def _assert_same(got, want, peers, tolerance):
             and abs(peer.viability - want.viability) <= tolerance
         }
         assert abs(got.rank - want.rank) < len(close), (got, want)
+
+
+def shipped_pipeline():
+    weights = MorphologyWeights.open()
+    return Pipeline(
+        embedding=Embedding(weights.sha256, video=True, masks=False),
+        morphology_weights=weights.file,
+        encoder_weights=find_weights(),
+    )
 
 
 def assert_nearly_the_same_rows(table, expected, tolerance):

@@ -27,7 +27,7 @@ UNOCCUPIED = {
     ("MJ402-10", 493): Quality.EMPTY,
     ("MJ402-10", 498): Quality.EMPTY,
     ("CF946-6", 331): Quality.EMPTY,
-    ("CF946-6", 300): Quality.NO_WELL,
+    ("CF946-6", 300): Quality.NOT_FOUND,
 }
 
 
@@ -132,19 +132,19 @@ def polygon_overlaps(real_data, encoder):
     return found
 
 
-def simulated(encoder, embryos, seed=77, hours_apart=1.0):
+def simulated(encoder, embryos, other_optics=0, seed=77, hours_apart=1.0):
     """Give recordings, IoUs by kind, and whether each count of pronuclei was right."""
     recordings, counts, found = [], [], {"zona": [], "cell": [], "pronucleus": []}
-    for cycle in draw_cohort(embryos, seed, faults=0):
+    for cycle in draw_cohort(embryos, seed, faults=0, other_optics=other_optics):
         embryo, hours = cycle.embryos[0], np.arange(0.5, 120, hours_apart)
-        table = encoder.embed([render_jpeg(embryo, hour, 500) for hour in hours])
+        table = encoder.embed([render_jpeg(embryo, hour) for hour in hours])
         groups = GROUP_OF_STAGE[[STAGES.index(embryo.stage(hour)) for hour in hours]]
         times = zip(EVENTS, embryo.development.event_times(), strict=True)
         recordings.append(Recording(table, hours, groups, {e: t for e, t in times if t < 118}))
         counted = recordings[-1].development().measurements.get("pronuclei", 0)
         counts.append(counted == embryo.development.pronuclei)
         for row, hour in zip(table[::8], hours[::8], strict=True):
-            masks = render_masks(embryo, hour, 500)
+            masks = render_masks(embryo, hour)
             found["zona"] += overlaps(row, "zona", [masks.zona >= ZONA])
             for kind, bits in (("cell", masks.cells), ("pronucleus", masks.pronuclei)):
                 if instances := [bits >> n & 1 > 0 for n in range(int(bits.max()).bit_length())]:

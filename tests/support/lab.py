@@ -16,7 +16,6 @@ from embryostream.inference.manifest import (
     NumericField,
     RecordFields,
 )
-from embryostream.inference.preprocess import PREPROCESSING
 from embryostream.inference.timeline import Timeline
 from embryostream.monitoring.metrics import Metrics
 from embryostream.schemas.changes import Change, DishFacts, EmbryoMarked, IntervalAssumed, RecordSet
@@ -55,7 +54,7 @@ def small_bundle(seed=0):
         torch.nn.init.normal_(weights, std=0.4)
     manifest = Manifest(
         basis="simulation",
-        preprocessing=PREPROCESSING,
+        preprocessing=EMBEDDING.view.preprocessing,
         morphology_sha256=EMBEDDING.morphology_sha256,
         inputs="v+e+e'",
         features=features,

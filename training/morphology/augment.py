@@ -6,17 +6,20 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from embryostream.inference.morphology.heads import BLURRED, CLEAR, GRID, OBSCURED, SIDE
-from embryostream.inference.preprocess import text_boxes
+from embryostream.inference.frame_graph.exposure import tightly_exposed
+from embryostream.inference.morphology.heads import BLURRED, CLEAR, OBSCURED, STRIDE
+from embryostream.inference.views import TIGHT
 from embryostream.schemas.morphology import EMPTY, UNKNOWN, ZONA
-from embryostream.training.morphology.lessons import NOT_LABELLED, Lesson
+from embryostream.training.morphology.lessons import NOT_LABELLED, ROOM, Lesson
 
+SIDE = TIGHT.side
+GRID = SIDE // STRIDE
 TARGET_SIDE = 2 * GRID
-SPOILED_SHARE = 0.025
+SPOILED_SHARE = 0.03
 
 
 def augment(batch: Lesson[Tensor]) -> tuple[Lesson[Tensor], Tensor]:
-    """Give the lessons at the network's size, and the clarity of each."""
+    """Give the lessons as tight views, and the clarity of each."""
     chance = _Chance(len(batch.picture), batch.picture.device)
     places = _warp(chance)
     picture = _sampled(batch.picture[:, None], places, "bilinear")
@@ -27,12 +30,10 @@ def augment(batch: Lesson[Tensor]) -> tuple[Lesson[Tensor], Tensor]:
     embryo = functional.interpolate((zona[:, None] >= ZONA).float(), SIDE, mode="bilinear")
     picture = _relit(chance, picture, embryo)
     picture, clarity = _spoiled(chance, picture, embryo, batch.stage)
-    exposure = picture[..., 64:-64, 64:-64].mean((2, 3), keepdim=True) + 1
+    exposure = picture[..., GRID:-GRID, GRID:-GRID].mean((2, 3), keepdim=True) + 1
     picture = picture * chance.spread(35, 175) / exposure
     picture = picture + chance.spread(0.15, 1.8) * torch.randn_like(picture)
-    picture = picture[:, 0].round().clamp(0, 255)
-    for rows, columns in text_boxes(SIDE, SIDE):
-        picture[:, rows, columns] = 0
+    picture = tightly_exposed(picture[:, 0].round().clamp(0, 255))
     return batch._replace(picture=picture, zona=zona, cells=cells, pronuclei=pronuclei), clarity
 
 
@@ -62,14 +63,15 @@ def _warp(chance: _Chance) -> Tensor:
     # Most instruments light from above or from the left, so most pictures keep their light.
     angle = chance.between(-1, 1) * torch.where(chance.sometimes(0.3), math.pi, 0.3)
     rare = chance.sometimes(0.12)
-    reach = torch.where(rare, chance.spread(0.68, 1.45), chance.spread(0.85, 1.12))
+    reach = torch.where(rare, chance.spread(0.82, 1.22), chance.spread(0.92, 1.08))
+    reach, astray = reach / ROOM, torch.where(rare, 0.1, 0.04)
     axis = (torch.arange(SIDE, device=chance.device) + 0.5) / (SIDE / 2) - 1
     x = axis * reach * chance.spread(0.95, 1.05) * torch.where(chance.sometimes(0.5), -1, 1)
     y = axis[:, None] * reach
-    across = x * angle.cos() - y * angle.sin() + chance.between(-0.14, 0.14) * reach**2
-    down = x * angle.sin() + y * angle.cos() + chance.between(-0.14, 0.14) * reach**2
-    bends = chance.between(0, 0.022) * chance.field(8, 2)
-    bends += chance.between(0, 0.006) * chance.field(22, 2)
+    across = x * angle.cos() - y * angle.sin() + chance.between(-1, 1) * astray
+    down = x * angle.sin() + y * angle.cos() + chance.between(-1, 1) * astray
+    bends = chance.between(0, 0.028) * chance.field(6, 2)
+    bends += chance.between(0, 0.009) * chance.field(14, 2)
     return torch.cat([across, down], 1) + bends
 
 
@@ -79,7 +81,9 @@ def _sampled(planes: Tensor, places: Tensor, mode: str) -> Tensor:
 
 def _blurred(picture: Tensor, passes: int) -> Tensor:
     for _ in range(passes):
-        picture = functional.avg_pool2d(picture, 3, 1, 1, count_include_pad=False)
+        wide = functional.pad(picture, (1, 1, 1, 1), "replicate")
+        across = wide[..., :-2] + wide[..., 1:-1] + wide[..., 2:]
+        picture = (across[..., :-2, :] + across[..., 1:-1, :] + across[..., 2:, :]) / 9
     return picture
 
 
@@ -92,7 +96,7 @@ def _relit(chance: _Chance, picture: Tensor, embryo: Tensor) -> Tensor:
     """Weigh fine, middling and broad detail anew, differently from place to place."""
     density = (picture + 8).log()
     middling, broad, level = _blurred(density, 1), _softened(density, 2), _softened(density, 8)
-    veil = (chance.between(0, 0.7) * chance.field(10)).clamp(-1.5, 0.6).exp()
+    veil = (chance.between(0, 0.7) * chance.field(6)).clamp(-1.5, 0.6).exp()
     density = (
         level
         + (broad - level) * (1 + embryo * chance.between(-0.45, 0.6))
@@ -100,14 +104,14 @@ def _relit(chance: _Chance, picture: Tensor, embryo: Tensor) -> Tensor:
         + (density - middling) * chance.spread(0.5, 2.3) * veil
     )
     # Real cytoplasm is mottled at every scale, and lit from one side.
-    patches = (chance.field(9) + chance.between(-1, 1)).clamp(0, 1.5) * embryo
-    for knots in (40, 80, 160):
+    patches = (chance.field(6) + chance.between(-1, 1)).clamp(0, 1.5) * embryo
+    for knots in (23, 46, 92):
         lumps = chance.field(knots)
         relief = lumps - lumps.roll(SIDE // knots, 2)
         density = density + relief * patches * chance.between(-0.03, 0.05).clamp(min=0)
     density = density - _softened(embryo, 8) * chance.between(-0.5, 0.5).clamp(min=0)
-    density = density + chance.between(0, 0.07) * chance.field(4)
-    density = density + chance.between(0, 0.06) * chance.field(16) * embryo
+    density = density + chance.between(0, 0.07) * chance.field(3)
+    density = density + chance.between(0, 0.06) * chance.field(10) * embryo
     return (density * chance.spread(0.7, 1.4)).exp()
 
 
@@ -116,16 +120,17 @@ def _spoiled(
 ) -> tuple[Tensor, Tensor]:
     """Blur a few pictures beyond use, and throw much of the embryo into the dark in a few."""
     picture = picture * (100 / picture.mean((2, 3), keepdim=True))
-    of_wells = (stage != UNKNOWN)[:, None, None, None]
-    blurred = chance.sometimes(SPOILED_SHARE) & of_wells
-    strong = _softened(picture, 2).lerp(_softened(picture, 4), chance.between(0, 2).clamp(max=1))
+    of_embryos = ((stage != UNKNOWN) & (stage != EMPTY))[:, None, None, None]
+    blurred = chance.sometimes(SPOILED_SHARE) & of_embryos
+    strong = _softened(picture, 2).lerp(_softened(picture, 4), chance.between(0, 1.3).clamp(max=1))
+    strong = torch.where(chance.sometimes(0.35), _blurred(picture, 7), strong)
     picture = torch.where(chance.sometimes(0.2), _softened(picture, 8), strong).where(
         blurred, picture
     )
 
-    shadow = (8 * chance.field(3)).sigmoid()
+    shadow = (8 * chance.field(2)).sigmoid()
     hidden = (shadow * embryo).sum((2, 3), keepdim=True) / embryo.sum((2, 3), keepdim=True)
-    occupied = ((stage != EMPTY) & (stage != NOT_LABELLED))[:, None, None, None] & of_wells
+    occupied = (stage != NOT_LABELLED)[:, None, None, None] & of_embryos
     obscured = chance.sometimes(SPOILED_SHARE) & (hidden > 0.35) & occupied
     picture = picture * (1 - obscured * shadow * chance.between(0.92, 1))
     clarity = torch.where(obscured, OBSCURED, torch.where(blurred, BLURRED, CLEAR))

@@ -6,10 +6,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
 from embryostream.inference.embedding import describe
-from embryostream.inference.preprocess import Prepared, central_square, prepare
+from embryostream.inference.frame_graph.finding import find
+from embryostream.inference.frame_graph.sampling import Frames
+from embryostream.inference.frame_graph.verdict import FOUND, SECOND_EMBRYO
+from embryostream.inference.graph_rows import Job, batch_of
+from embryostream.inference.morphology.network import FinderNetwork
 from embryostream.inference.timeline import Timeline
 from embryostream.ingest.annotations import read_phases
 from embryostream.ingest.export import Export
@@ -21,15 +26,16 @@ from embryostream.schemas.messages import Frame
 from embryostream.schemas.morphology import EVENTS, Masks
 from embryostream.schemas.settings import Settings
 from embryostream.storage.frame_table import frame_table
-from embryostream.training.morphology.lessons import NOT_LABELLED, Lesson, lesson
+from embryostream.storage.jpeg import UnreadableImageError, decode_grey
+from embryostream.training.morphology.lessons import NOT_LABELLED, Circle, Lesson, lesson
 
 MOST_LESSONS = 20_000
-"""About 3.6 GB. Beyond it, frames with only a stage are thinned evenly."""
+"""About 2.8 GB. Beyond it, frames with only a stage are thinned evenly."""
 _PHASE_FILE_PHASES = {"tPB2": 0, "tHB": len(EVENTS)} | {e: n for n, e in enumerate(EVENTS, 1)}
 
 
 def lessons_by_embryo(
-    paths: Sequence[Location], phases: Path | None, settings: Settings
+    paths: Sequence[Location], phases: Path | None, settings: Settings, finder: FinderNetwork
 ) -> dict[str, list[Lesson[NDArray[Any]]]]:
     if not (settings.annotations or settings.interval):
         settings = settings.model_copy(update={"interval": 15})  # Only sheets go by the hour.
@@ -41,25 +47,41 @@ def lessons_by_embryo(
         for frame, phase in _phases(export, dish, phase_files):
             masks = export.supplied_masks and export.supplied_masks(frame.id)
             wanted = masks or (phase is not None and frame.run % stride == 0)
-            if wanted and isinstance(prepared := prepare(frame.image), Prepared):
-                made = _lesson(prepared, phase, masks or Masks())
+            if wanted and (found := _found(finder, frame.image)):
+                made = _lesson(*found, phase, masks or Masks())
                 by_embryo.setdefault(embryo_name(dish.dish_id, frame.well), []).append(made)
     if not by_embryo:
         raise InputError(
-            "No frame has a label. Give --annotations a sheet of timings, --phases a folder of "
-            "files named after their embryos, or --outlines a folder of LabelMe files."
+            "No frame has a label and one embryo in view. Give --annotations a sheet of timings, "
+            "--phases a folder of files named after their embryos, or --outlines a folder of "
+            "LabelMe files."
         )
     return by_embryo
 
 
-def _lesson(frame: Prepared, phase: int | None, masks: Masks) -> Lesson[NDArray[Any]]:
-    masks = Masks(*(None if mask is None else central_square(mask) for mask in masks))
+@torch.inference_mode()
+def _found(finder: FinderNetwork, jpeg: bytes) -> tuple[NDArray[np.uint8], Circle] | None:
+    """Give a frame without its text and its embryo's extent, if it shows one embryo."""
+    try:
+        batch = batch_of([Job(decode_grey(jpeg))])
+    except UnreadableImageError:
+        return None
+    frames = Frames.without_text(torch.from_numpy(batch.pixels), torch.from_numpy(batch.sizes))
+    found = find(finder, frames)
+    if found.strength < FOUND or found.rival > SECOND_EMBRYO:
+        return None
+    return frames.pixels[0].byte().numpy(), Circle(*found.extent[0].tolist())
+
+
+def _lesson(
+    picture: NDArray[np.uint8], extent: Circle, phase: int | None, masks: Masks
+) -> Lesson[NDArray[Any]]:
     cells = 0 if masks.cells is None else int(masks.cells.max()).bit_length()
     counts = [phase is None or (count > 0) == (phase == 1) for count in range(4)]
     if masks.pronuclei is not None:
         counts = [count == int(masks.pronuclei.max()).bit_length() for count in range(4)]
     stage = cells or NOT_LABELLED
-    return lesson(frame.square, stage, phase=phase, masks=masks, pronucleus_counts=tuple(counts))
+    return lesson(picture, extent, stage, phase=phase, masks=masks, pronucleus_counts=tuple(counts))
 
 
 def _phase_files(folder: Path) -> dict[str, Path]:

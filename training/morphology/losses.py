@@ -6,33 +6,55 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from embryostream.inference.morphology.heads import CLEAR, GRID, TYPICAL_RADIUS, Heads
+from embryostream.inference.morphology.heads import CLEAR, TYPICAL_RADIUS
+from embryostream.inference.morphology.network import Heads
 from embryostream.schemas.morphology import MOST_CELLS, MOST_PRONUCLEI
 from embryostream.storage.frame_table import RAYS
+from embryostream.training.morphology.finder_lessons import FinderLesson
 from embryostream.training.morphology.lessons import NOT_LABELLED, Lesson
 
 CENTRE_SPREAD = 1.2
 """In grid cells."""
-_LONGEST_RAY, _RAY_STEPS = 0.36, 48
+_LONGEST_RAY, _RAY_STEPS = 0.56, 48
 
 
-def losses(heads: Heads[Tensor], batch: Lesson[Tensor], clarity: Tensor) -> dict[str, Tensor]:
+def morphology_losses(heads: Heads, batch: Lesson[Tensor], clarity: Tensor) -> dict[str, Tensor]:
     clear = clarity == CLEAR
-    zona = functional.interpolate(heads.zona, batch.zona.shape[1:], mode="bilinear")
-    counts = heads.pronucleus_count.log_softmax(1).where(batch.pronucleus_counts, -1e4)
-    measured = torch.cat([heads.fragmentation / 3, heads.grades], 1)
+    zona = functional.interpolate(heads["zona"], batch.zona.shape[1:], mode="bilinear")
+    counts = heads["pronucleus_count"].log_softmax(1).where(batch.pronucleus_counts, -1e4)
+    measured = torch.cat([heads["fragmentation"] / 3, heads["grades"]], 1)
     expected = torch.cat([batch.measures[:, :1] / 3, batch.measures[:, 1:]], 1)
     error = (measured - expected.nan_to_num()).square() * (expected.isfinite() & clear[:, None])
-    cells, pronuclei = (batch.outlined & clear[:, None]).unbind(1)
+    cells, pronuclei = (
+        _instances(heads[kind], *_outlines(bits, most)) * (wanted & clear)
+        for kind, bits, most, wanted in (
+            ("cells", batch.cells, MOST_CELLS, batch.outlined[:, 0]),
+            ("pronuclei", batch.pronuclei, MOST_PRONUCLEI, batch.outlined[:, 1]),
+        )
+    )
     return {
-        "stage": 2 * _misfit(heads.stage, batch.stage, clear, smoothing=0.01),
-        "clarity": _misfit(heads.clarity, clarity, torch.ones_like(clear)),
-        "expansion": _misfit(heads.expansion, batch.expansion, clear),
+        "stage": 2 * _misfit(heads["stage"], batch.stage, clear, smoothing=0.01),
+        "clarity": _misfit(heads["clarity"], clarity, torch.ones_like(clear)),
+        "expansion": _misfit(heads["expansion"], batch.expansion, clear),
         "count": -1.5 * (counts.logsumexp(1) * clear).mean(),
         "measures": 6 * error.sum(1).mean(),
-        "zona": 4 * _misfit(zona, batch.zona, clear[:, None, None]),
-        "cells": 0.5 * _instances(heads.cells, batch.cells, MOST_CELLS, cells),
-        "pronuclei": 2 * _instances(heads.pronuclei, batch.pronuclei, MOST_PRONUCLEI, pronuclei),
+        "zona": 2 * _misfit(zona, batch.zona, clear[:, None, None]),
+        "cells": 0.5 * cells.mean(),
+        "pronuclei": 2 * pronuclei.mean(),
+    }
+
+
+def finder_losses(heads: Heads, batch: FinderLesson[Tensor]) -> dict[str, Tensor]:
+    centres, radii = batch.embryos[..., :2], batch.embryos[..., 2:]
+    # The centre of a large embryo is not known to within a cell, nor need it be.
+    spread = (0.22 * radii[:, 0, 0] * heads["embryos"].shape[-1]).clamp(min=0.9)
+    embryos = _instances(heads["embryos"], radii[..., 0] > 0, centres, radii, spread)
+    said = torch.cat([heads["empty_well"], heads["blurred"]], 1)
+    truth = torch.stack([batch.empty_well, batch.blurred], 1).float()
+    return {
+        "embryos": 2 * embryos.mean(),
+        "zona": 2 * _misfit(heads["zona"], batch.zona, batch.zona != NOT_LABELLED),
+        "whole": functional.binary_cross_entropy_with_logits(said, truth),
     }
 
 
@@ -44,26 +66,33 @@ def _misfit(logits: Tensor, labels: Tensor, wanted: Tensor, smoothing: float = 0
     return each.mean()
 
 
-def _instances(maps: Tensor, bits: Tensor, most: int, wanted: Tensor) -> Tensor:
-    present, centres, rays = _outlines(bits, most)
-    places = torch.arange(GRID, device=maps.device) + 0.5
-    across, down = (centres[..., axis, None] * GRID - places for axis in (0, 1))
-    distances = across[..., None, :].square() + down[..., None].square()
-    nearness = (distances / (-2 * CENTRE_SPREAD**2)).exp() * present[..., None, None]
-    heat, owner = nearness.max(1)
+def _instances(
+    maps: Tensor, present: Tensor, centres: Tensor, rays: Tensor, spread: Tensor | None = None
+) -> Tensor:
+    """Give each picture's loss, from true centres and rays in shares of its side."""
+    grid = maps.shape[-1]
+    spread = maps.new_full((len(maps),), CENTRE_SPREAD) if spread is None else spread
+    places = torch.arange(grid, device=maps.device) + 0.5
+    across, down = (
+        ((centres[..., axis, None] * grid - places) / spread[:, None, None]).square()
+        for axis in (0, 1)
+    )
+    # Held above the numbers too small for a CPU to multiply quickly.
+    nearness = (-0.5 * (across[..., None, :] + down[..., None]).clamp(max=60)).exp()
+    heat, owner = (nearness * present[..., None, None]).max(1)
 
     misplaced = functional.binary_cross_entropy_with_logits(maps[:, 0], heat, reduction="none")
     misplaced = misplaced * (maps[:, 0].sigmoid() - heat).abs()
     if maps.shape[1] < 3 + RAYS:
         rays = rays.mean(-1, keepdim=True)
-    shapes = torch.cat([centres * GRID, (rays / TYPICAL_RADIUS).clamp(min=0.1).log()], -1)
+    shapes = torch.cat([centres * grid, (rays * grid / TYPICAL_RADIUS).clamp(min=0.1).log()], -1)
     chosen = owner.flatten(1)[:, None].expand(-1, shapes.shape[-1], -1)
-    expected = shapes.mT.gather(2, chosen).unflatten(2, (GRID, GRID))
+    expected = shapes.mT.gather(2, chosen).unflatten(2, (grid, grid))
     offsets = expected[:, :2] - torch.stack(torch.meshgrid(places, places, indexing="xy"))
     misshapen = 0.1 * (maps[:, 1:3] - offsets).abs().mean(1)
     misshapen += 1.2 * (maps[:, 3:] - expected[:, 2:]).abs().mean(1)
     each: Tensor = (0.15 * misplaced + 0.3 * heat * misshapen).sum((1, 2))
-    return (each * wanted).mean()
+    return each * (CENTRE_SPREAD / spread.clamp(min=CENTRE_SPREAD)).square()
 
 
 @torch.no_grad()

@@ -9,14 +9,15 @@ from sklearn.datasets import load_sample_images
 
 from embryostream.cli.models import encoder_for
 from embryostream.inference.bundle import Bundle
-from embryostream.inference.preprocess import CROP_SIDE, MID_GREY, View, crop, prepare, text_boxes
+from embryostream.inference.morphology.outlines import in_pixels
 from embryostream.monitoring.metrics import Metrics
-from embryostream.schemas.morphology import INSIDE_ZONA
+from embryostream.schemas.morphology import INSIDE_ZONA, ZONA
 from embryostream.schemas.quality import Quality
 from embryostream.schemas.settings import Settings
 from embryostream.simulator.cohort import Fault, draw_cohort
+from embryostream.simulator.optics import Instrument
 from embryostream.simulator.render import render, render_jpeg, render_masks
-from support.judging import encoded, grey, qualities
+from support.judging import encoded, grey, overlaps, qualities
 
 AFTER_REMOVAL = 200
 
@@ -25,6 +26,18 @@ AFTER_REMOVAL = 200
 def embryos():
     """One from each cycle, so that their instruments differ."""
     return [cycle.embryos[0] for cycle in draw_cohort(12, seed=5, faults=0)]
+
+
+@pytest.fixture(scope="module")
+def elsewhere():
+    """In other makers' instruments, with no well in view."""
+    cohort = draw_cohort(24, seed=6, faults=0, other_optics=1)
+    return [cycle.embryos[0] for cycle in cohort if not cycle.embryos[0].instrument.rim][:16]
+
+
+def in_the_open(embryo, field, aspect=4 / 3, size=960):
+    camera = Instrument(1, size, 12, False, 0, 150, True, False, field, aspect)
+    return replace(embryo, instrument=camera, removed_at=168)
 
 
 @pytest.fixture(scope="module")
@@ -54,6 +67,53 @@ def test_an_occupied_well_is_good_and_its_embryo_is_in_the_box(
         boxed = body[top : top + side, left : left + side]
         assert boxed.shape == (side, side) == pytest.approx((0.75 * size,) * 2, abs=1)
         assert boxed.sum() >= 0.94 * body.sum()
+
+
+@pytest.mark.parametrize("share_of_culture", [0.1, 0.5, 0.95])
+def test_other_makers_frames_give_their_embryos(morphology, elsewhere, share_of_culture):
+    for embryo in elsewhere:
+        hours = share_of_culture * embryo.removed_at
+        (row,) = morphology.embed([render_jpeg(embryo, hours)])
+        assert overlaps(row, "zona", [render_masks(embryo, hours).zona >= ZONA])[0] > 0.75
+        assert "well" not in dict(in_pixels(row["sight"]))
+
+
+@pytest.mark.parametrize(("field", "aspect"), [(2600, 4 / 3), (1000, 2), (500, 1), (290, 1)])
+def test_an_embryo_is_found_from_a_tenth_of_the_frame_to_all_of_it(
+    morphology, embryos, field, aspect
+):
+    frames = [render(in_the_open(embryo, field, aspect), 40) for embryo in embryos]
+    assert qualities(morphology, frames) == {Quality.GOOD}
+
+
+def test_what_has_hatched_is_in_the_box(morphology):
+    cohort = draw_cohort(12, seed=5, faults=0)
+    hatching = [e for cycle in cohort for e in cycle.embryos if e.development.t_hb < 140][:6]
+    assert len(hatching) == 6
+    for embryo in (in_the_open(each, 900) for each in hatching):
+        left, top, side = morphology.embed([render_jpeg(embryo, 160)])["box"][0].tolist()
+        body = render_masks(embryo, 160).zona >= ZONA
+        assert body[top : top + side, left : left + side].sum() >= 0.99 * body.sum()
+
+
+def test_a_bare_floor_is_not_called_empty_without_a_well_in_view(morphology, elsewhere):
+    floors = [render(each, AFTER_REMOVAL) for each in elsewhere]
+    assert qualities(morphology, floors).isdisjoint({Quality.EMPTY, Quality.GOOD})
+
+
+@pytest.mark.parametrize("margin", [120, 0], ids=["apart", "side by side"])
+def test_two_embryos_give_no_row_for_either(morphology, embryos, margin):
+    keep = slice(110 - min(margin, 110), 390 + margin)
+    alone = [render(in_the_open(embryo, 500, 1, 500), 40)[:, keep] for embryo in embryos]
+    pairs = [np.hstack(pair) for pair in zip(alone[::2], alone[1::2], strict=True)]
+    assert qualities(morphology, pairs) == {Quality.SEVERAL}
+
+
+def test_an_embryo_of_too_few_pixels_or_half_out_of_the_frame_is_not_read(morphology, embryos):
+    tiny = [render(in_the_open(embryo, 1400, 1, 200), 40) for embryo in embryos[:4]]
+    assert qualities(morphology, tiny) == {Quality.TOO_SMALL}
+    halved = [render(in_the_open(embryo, 500, 1, 500), 40)[:, 235:] for embryo in embryos]
+    assert qualities(morphology, halved).isdisjoint({Quality.GOOD, Quality.EMPTY})
 
 
 @pytest.mark.parametrize("size", [500, 800])
@@ -111,43 +171,25 @@ def test_a_photograph_inside_a_well_seldom_gets_a_score(photos, empty_well):
     assert (familiar & (table["quality"] == Quality.GOOD)).sum() <= 1, "of 16"
 
 
-def test_bytes_that_are_no_frame_give_a_quality(frame):
+def test_bytes_that_are_no_frame_give_a_quality(morphology, frame):
     whole = encoded(frame)
-    assert prepare(whole[: len(whole) // 2]) == Quality.DAMAGED
-    assert prepare(encoded(frame[:100, :100])) == Quality.WRONG_SIZE
-    assert prepare(encoded(frame[:200])) == Quality.WRONG_SIZE
-    assert np.array_equal(prepare(whole[:-2]).square, prepare(whole).square)
+    table = morphology.embed(
+        [whole[: len(whole) // 2], encoded(frame[:100, :100]), whole[:-2], whole]
+    )
+    assert table["quality"][:2].tolist() == [Quality.DAMAGED, Quality.WRONG_SIZE]
+    assert table[2] == table[3]
 
 
-@pytest.mark.parametrize("margins", [(0, 0, 70, 97), (71, 40, 0, 0)])
+@pytest.mark.parametrize("margins", [(0, 0, 70, 97), (71, 40, 0, 0), (0, 0, 900, 100)])
 def test_a_frame_that_is_not_square_gives_the_same_embryo(morphology, frame, margins):
     widened = cv2.copyMakeBorder(frame, *margins, cv2.BORDER_REPLICATE)
-    box, square = morphology.embed([encoded(widened), encoded(frame)])["box"].astype(int)
-    # The central square's edge may hold a box back a little.
-    assert box - (margins[2], margins[0], 0) == pytest.approx(square, abs=17)
+    rows = morphology.embed([encoded(widened), encoded(frame)])
+    moved, still = (np.array(dict(in_pixels(row["sight"]))["inside"]) for row in rows)
+    assert moved - (margins[2], margins[0]) == pytest.approx(still, abs=5)
 
 
-@pytest.mark.parametrize(
-    ("size", "hours"), [(500, np.s_[478:488, 449:481]), (800, np.s_[772:787, 726:776])]
-)
-def test_nothing_depends_on_the_burned_in_text(embryos, size, hours, monkeypatch):
-    plain = render(embryos[0], 45, size)
-    marked = plain.copy()
-    for box in [*text_boxes(size, size), hours]:
-        marked[box] = np.random.default_rng(0).integers(256, size=marked[box].shape)
-    # Without JPEG in between, whose blocks would carry the text a little further.
-    monkeypatch.setattr("embryostream.inference.preprocess.decode_grey", lambda image: image)
-    assert np.array_equal(prepare(marked).square, prepare(plain).square)
-    assert np.array_equal(prepare(marked).thumbnail, prepare(plain).thumbnail)
-
-
-def test_a_dimmer_lamp_gives_the_same_crop(morphology, frame):
-    bright, dim = morphology.crops([encoded(frame), encoded(grey(frame * 0.6))])
-    assert np.abs(bright.astype(int) - dim).mean() < 2
-
-
-def test_the_crop_fades_to_mid_grey_and_follows_its_box_smoothly(frame):
-    cropped, nudged = (crop(frame, View(left, 0.1, frame.mean(), 20)) for left in (0.1, 0.1001))
-    assert (cropped.shape, cropped.dtype) == ((CROP_SIDE, CROP_SIDE), np.uint8)
-    assert (cropped[np.ix_(np.r_[:20, -20:0], np.r_[:20, -20:0])] == MID_GREY).all()
-    assert 0 < np.abs(cropped.astype(int) - nudged).mean() < 0.2
+def test_a_frame_that_is_decoded_at_half_size_is_described_in_its_own_pixels(morphology, frame):
+    large = cv2.resize(frame, (3000, 3000), interpolation=cv2.INTER_CUBIC)
+    big, small = morphology.embed([encoded(large), encoded(frame)])
+    assert big["sight"]["shape"].tolist() == [3000, 3000]
+    assert big["box"] / 6 == pytest.approx(small["box"], abs=4)
