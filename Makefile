@@ -34,9 +34,9 @@ bench: install
 	set -e; for name in $(ONLY); do PYTHONPATH=tests $(BIN)/python benchmarks/$$name.py; done
 
 # Trains the shipped networks further, on the simulator. The starter must be rebuilt afterwards.
-STEPS ?= 4500
-FINDER_STEPS ?= 16000
-SEED ?= 2
+STEPS ?= 2400
+FINDER_STEPS ?= 0
+SEED ?= 3
 morphology: install
 	rm -rf build/morphology
 	$(BIN)/embryostream tune --simulated --steps $(STEPS) --finder-steps $(FINDER_STEPS) \
@@ -46,10 +46,14 @@ morphology: install
 # Rebuilds the bundle that ships in the package, with the card of its evaluation.
 COHORT := build/starter/export/frames --records build/starter/export/records.csv \
 	--outcomes build/starter/export/outcomes.csv --embeddings build/starter/embeddings
-starter: install
+build/starter/simulated: $(wildcard simulator/*.py) | install
 	rm -rf build/starter
 	$(BIN)/embryostream simulate build/starter/export --cycles 720 --seed 1 --interval 5h --warmed 1 \
 		--other-optics 0.3
+	touch $@
+
+starter: install build/starter/simulated
+	rm -rf build/starter/bundle build/starter/report
 	$(BIN)/embryostream train $(COHORT) --out build/starter/bundle --inputs "v+e+e'" --epochs 24 \
 		--split 1/6
 	$(BIN)/embryostream evaluate build/starter/bundle $(COHORT) --out build/starter/report --replay 30

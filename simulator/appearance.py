@@ -70,6 +70,7 @@ class Appearance:
     phase: float  # of its slow movements
     zona_contrast: float  # near 0, the zona can hardly be seen
     rounding: float  # how far its morula rounds off before a cavity opens
+    fleshiness: float  # how thick and granular the cells over its cavity are
     filling: float  # how far its early blastocyst swells towards the zona
 
     def rng(self, stream: Stream, *more: int) -> np.random.Generator:
@@ -122,5 +123,6 @@ def appearance_of(seed: int, instrument: Instrument) -> Appearance:
         phase=rng.uniform(0, math.tau),
         zona_contrast=log_uniform(rng, *((0.25, 2.2) if instrument.bright_field else (0.6, 1.3))),
         rounding=float(np.clip(rng.uniform(-0.3, 1.5), 0, 1)),
+        fleshiness=max(0.0, rng.uniform(-1, 1)),
         filling=float(np.clip(rng.uniform(-0.6, 2.2), -0.4, 1.5)),
     )

@@ -40,11 +40,14 @@ def blastocyst(life: Development, look: Appearance, hours: float, wall: float) -
     # Some have a large cavity well before they reach the zona.
     filled = min(1, look.filling * formed + 1.4 * ramp(formed, 0.6, 1))
     radius = (look.egg_radius + (wall - look.egg_radius) * filled) * (1 - fallen / 4)
+    left_out = _left_out(look, radius, 1 - ramp(expansion(life, hours), 1.04, 1.15))
+    radius -= max((0.8 * cell.length for cell in left_out), default=0)
     stretched = ramp(expansion(life, hours), 1.02, 1.35) * (1 - fallen)
     lumps = int(OUTLINES * 0.7 * (fallen > 0.3 or filled < 0.7))
     sheet = Body(0, 0, radius + 2, radius + 1, look.phase, 0.3 * radius, 1.2, SHARP, lumps)
     return [
         sheet._replace(confined=True, clear=True),
+        *left_out,
         *_rim_cells(life, look, hours, radius, stretched),
         *_face_cells(life, look, hours, radius, stretched),
         *_inner_mass(life, look, hours, radius, stretched),
@@ -85,6 +88,19 @@ def hatched(life: Development, look: Appearance, hours: float, zona: float) -> l
         turn = index * _GOLDEN_ANGLE
         centre = x + out * radius * math.cos(turn), y + out * radius * math.sin(turn)
         bodies.append(Body(*centre, 8, 13, turn, 7, 0.5, index % 2, 5 * index))
+    return bodies
+
+
+def _left_out(look: Appearance, radius: float, room: float) -> list[Body]:
+    """Give the cells that some blastocysts leave outside them, until they are pressed flat."""
+    rng = look.rng(Stream.TROPHECTODERM, 2)
+    count, start, arc = int(rng.integers(-20, 16)), rng.uniform(0, math.tau), rng.uniform(2, 6)
+    bodies = []
+    for along, size, lumps in rng.random((max(0, count) * (room > 0.2), 3)).tolist():
+        depth, angle = (6 + 10 * size) * room, start + arc * along
+        x, y = radius * math.cos(angle), radius * math.sin(angle)
+        shape = depth, 8 + 14 * size, angle, 1.2 * depth, 0.6, SHARP if lumps < 0.7 else NEAR
+        bodies.append(Body(x, y, *shape, int(997 * lumps), True))
     return bodies
 
 
@@ -129,7 +145,9 @@ def _face_cells(
 ) -> list[Body]:
     """Give the trophectoderm above and below the cavity, mostly out of focus."""
     count = round((12 + 16 * life.te) * (look.te_cells + (1.5 - look.te_cells) * stretched))
-    size = 1.15 * radius / math.sqrt(count)
+    fleshy = 0.8 * look.fleshiness * (1 - 0.6 * stretched)
+    count = round(count * (1 - 0.5 * fleshy))
+    size = (1.15 + 0.5 * fleshy) * radius / math.sqrt(count)
     traits = look.rng(Stream.TROPHECTODERM, 1).random((count, 4)).tolist()
     bodies = []
     for index, (shift, wide, deep, lumps) in enumerate(traits):
@@ -138,7 +156,9 @@ def _face_cells(
         angle = index * _GOLDEN_ANGLE + lumps + _mass_bearing(look, hours)
         angle += 0.06 * math.sin(hours / 1.5 + index)
         length = size * (0.75 + 0.6 * wide)
-        layer = focus_at(look, height * (1 if index % 2 else -1) * (0.6 + 0.8 * stretched))
+        layer = focus_at(
+            look, height * (1 if index % 2 else -1) * (0.6 + 0.8 * stretched) * (1 - fleshy)
+        )
         bodies.append(
             Body(
                 out * radius * math.cos(angle),
@@ -146,8 +166,10 @@ def _face_cells(
                 length,
                 length * (0.4 + 0.55 * height),
                 angle + math.pi / 2,
-                thickness=(21 - 9 * stretched) * (0.3 + 1.3 * deep**2) * look.mottling**0.5,
-                membrane=0.45,
+                thickness=(21 - 9 * stretched) * (0.3 + 1.3 * deep**2) * look.mottling**0.5
+                + 14 * fleshy,
+                membrane=0.45 + 0.4 * fleshy,
+                squeeze=fleshy,
                 focus=layer,
                 outline=OUTLINES - 1 - index % 20,
                 confined=True,

@@ -77,8 +77,8 @@ def blastomeres(life: Development, look: Appearance, hours: float) -> list[Body]
                 flats=flats(cells, index) if look.adhesion > 0.25 and count <= 12 else (),
             )
         )
-    if count == 1 and (furrow := ramp(hours, life.time_of(2) - 0.6, life.time_of(2) - 0.1)):
-        return [_pinched(bodies[0], furrow, traits[0][0])]
+    if count == 1 and (furrow := ramp(hours, life.time_of(2) - 0.4, life.time_of(2))):
+        return [_pinched(bodies[0], 0.6 * furrow, traits[0][0])]
     return bodies
 
 
@@ -114,7 +114,7 @@ def _lobes(
     """Give the few broad swellings of a morula. With two, it can pass for two large cells."""
     rng = look.rng(Stream.LOBES)
     count = int(rng.choice((2, 3, 4, 5, 7, 9)))
-    core = radius * (0.85 + 0.15 * rounded), radius * (0.75 + 0.23 * rounded)
+    core = radius * (0.85 + 0.07 * rounded), radius * (0.75 + 0.15 * rounded)
     lobes = [Body(0, 0, *core, angle + math.pi / 2, 0, outline=OUTLINES - 1)]
     for index, (shift, size, reach, lumps) in enumerate(rng.random((count, 4)).tolist()):
         turn = angle + math.tau * (index + 0.6 * shift) / count
@@ -128,7 +128,11 @@ def _lobes(
 def _outer_cells(look: Appearance, radius: float, angle: float, packed: float) -> list[Body]:
     """Give the small cells that still bulge around some morulae once the core has fused."""
     rng = look.rng(Stream.LOBES, 1)
-    count, share, depth = int(rng.integers(9, 24)), rng.uniform(-0.6, 1.2), rng.uniform(0.4, 1.1)
+    count, share, depth = (
+        int(rng.integers(9, 24)),
+        rng.uniform(-0.5, 0.6) + look.rounding,
+        rng.uniform(0.4, 1.1),
+    )
     bodies = []
     for index, (shift, size, luck, lumps) in enumerate(rng.random((count, 4)).tolist()):
         if luck < share * (0.5 if look.optics.bright_field else 1):
@@ -136,7 +140,7 @@ def _outer_cells(look: Appearance, radius: float, angle: float, packed: float) -
                 angle + math.tau * (index + shift) / count,
                 radius * (1 + size) * 1.8 / count,
             )
-            x, y = ((1.03 * radius - 0.8 * width) * along(turn) for along in (math.cos, math.sin))
+            x, y = ((1.05 * radius - 0.8 * width) * along(turn) for along in (math.cos, math.sin))
             shape = width, 1.25 * width, turn, depth * width * packed, 0.6 * packed
             bodies.append(
                 Body(x, y, *shape, SHARP if lumps < 0.7 else NEAR, int(997 * lumps), True)
@@ -145,7 +149,7 @@ def _outer_cells(look: Appearance, radius: float, angle: float, packed: float) -
 
 
 def _pinched(cell: Body, furrow: float, uneven: float) -> Body:
-    """Draw a zygote out into two lobes. It is one cell until the furrow has closed."""
+    """Draw a zygote out into two lobes. Once the furrow is deep, labs count two cells."""
     radius, (x, y) = cell.width, (math.cos(cell.angle), math.sin(cell.angle))
     lobes = []
     for side in (1, -1):

@@ -23,7 +23,7 @@ class Finding(NamedTuple):
     extent: Tensor
     """x, y and radius of the embryo, with what has hatched from it, in the frame's pixels."""
     strength: Tensor
-    """In the nearer look."""
+    """In the nearer look. A strong first look makes up for one that was poorly framed."""
     faintest_sign: Tensor
     """Of an embryo, in either look."""
     rival: Tensor
@@ -50,7 +50,7 @@ def find(finder: FinderNetwork, frames: Frames) -> Finding:
     well = well_outline(far["zona"]) * walled[:, None, None]
     return Finding(
         extent=extent,
-        strength=strength,
+        strength=torch.maximum(strength, (first_strength + strength) / 2),
         faintest_sign=torch.maximum(first_strength, strength),
         rival=torch.maximum(far_rival, near_rival),
         empty_well=far["empty_well"][:, 0].sigmoid(),

@@ -20,9 +20,9 @@ SURELY_OBSCURED = 0.9
 MOST_DOUBT = 0.1
 """That it is an embryo at all."""
 
-FOUND, SIGN_OF_AN_EMBRYO, SECOND_EMBRYO = 0.3, 0.2, 0.4
+FOUND, SIGN_OF_AN_EMBRYO, SECOND_EMBRYO = 0.25, 0.2, 0.4
 """Strengths in the finder's map."""
-SURELY_EMPTY = 0.7
+SURELY_EMPTY = 0.6
 FEWEST_PIXELS = 48
 """Across the embryo."""
 MOST_UNSEEN = 0.2

@@ -27,7 +27,7 @@ OTHER_OPTICS = 0.45
 VACATED = 169.0
 """An hour at which every well is empty."""
 # How often each phase is drawn: before tPNa, then from each event on.
-_PHASE_WEIGHTS = np.array([3, 8, 6, 11, 4, 12, 5, 5, 5, 11, 9, 11, 8, 4, 6], float)
+_PHASE_WEIGHTS = np.array([3, 8, 3, 12, 4, 12, 5, 5, 5, 11, 9, 10, 11, 6, 6], float)
 _FRAGMENT_SHARES = 0, 0.05, 0.15, 0.3
 """Those that score 0, 1, 2 and 3."""
 
