@@ -28,6 +28,9 @@ def check_back_ends(settings: Settings) -> Iterator[Check]:
         return
     if settings.model == "archive":  # `model use` checks a bundle before it can be chosen.
         settings = settings.model_copy(update={"model": None})
+    from embryostream.inference.backends.cards import advice_on_cards
+
+    yield from (Check(*each) for each in advice_on_cards().items())
     yield _attempt(f"encoder (--backend {settings.backend})", _encoder, settings)
     if settings.model:
         yield _attempt("model", _model, settings)

@@ -15,7 +15,9 @@ RUN uv pip install --no-cache --compile-bytecode --python /opt/embryostream --to
 
 # These wheels bring CUDA's libraries. The driver comes from the host.
 FROM empty AS gpu
-ENV EXTRAS=[tensorrt-rtx]
+# tensorrt runs on every card from Turing on. tensorrt-rtx is smaller, but not for a T4, H100 or B200.
+ARG TENSORRT=tensorrt
+ENV EXTRAS=[$TENSORRT]
 RUN pip install $TORCH
 
 FROM ${DEVICE} AS installed

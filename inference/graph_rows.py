@@ -1,6 +1,6 @@
 """What goes into the frame graph and what comes out of it, in NumPy, for every back end."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -27,6 +27,19 @@ class Job(NamedTuple):
     outlines: NDArray[np.float32] = NO_OUTLINES
 
 
+Lay = Callable[[Sequence[Job], tuple[int, int]], Picture]
+
+
+def lay_on(canvases: Picture, jobs: Sequence[Job]) -> None:
+    for canvas, job in zip(canvases, jobs, strict=True):
+        canvas[: job.pixels.shape[0], : job.pixels.shape[1]] = job.pixels
+
+
+def _lay(jobs: Sequence[Job], canvas: tuple[int, int]) -> Picture:
+    lay_on(canvases := np.zeros((len(jobs), *canvas), np.uint8), jobs)
+    return canvases
+
+
 class Batch(NamedTuple):
     """The graph's inputs, under the names that they have in its exported form."""
 
@@ -36,12 +49,11 @@ class Batch(NamedTuple):
     supplied: NDArray[np.float32]
 
 
-def batch_of(jobs: Sequence[Job], multiple: int = 1) -> Batch:
+def batch_of(jobs: Sequence[Job], multiple: int = 1, lay: Lay = _lay) -> Batch:
     """Lay frames of any sizes on one canvas, whose sides are a multiple of `multiple`."""
     shapes = np.array([job.pixels.shape for job in jobs])
-    pixels = np.zeros((len(jobs), *-(-shapes.max(0) // multiple) * multiple), np.uint8)
-    for canvas, job in zip(pixels, jobs, strict=True):
-        canvas[: job.pixels.shape[0], : job.pixels.shape[1]] = job.pixels
+    rows, columns = (-(-shapes.max(0) // multiple) * multiple).tolist()
+    pixels = lay(jobs, (rows, columns))
     turns = np.array([job.turn for job in jobs], np.float32)
     sizes = np.ascontiguousarray(shapes[:, ::-1], np.float32)
     return Batch(pixels, sizes, turns, np.stack([job.outlines for job in jobs]))

@@ -4,7 +4,8 @@ import logging
 import signal
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import TypeVar
 
 import tenacity
@@ -15,6 +16,20 @@ T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 STUCK_SECONDS = 300
+PREPARING_SECONDS = 3600
+_excused_until: dict[int, float] = {}
+"""By thread: until when the process counts as making progress, whatever it seems to do."""
+
+
+@contextmanager
+def preparing() -> Iterator[None]:
+    """Excuse a long build, which a restart would only begin again."""
+    thread = threading.get_ident()
+    _excused_until[thread] = time.monotonic() + PREPARING_SECONDS
+    try:
+        yield
+    finally:
+        _excused_until[thread] = time.monotonic()
 
 
 class Health:
@@ -33,6 +48,7 @@ class Health:
 
     def why_dead(self) -> str | None:
         since = min([self.progressed_at(), *self._busy_since.copy().values()])
+        since = max([since, *_excused_until.copy().values()])
         stuck = time.monotonic() - since > STUCK_SECONDS
         return f"work has stood still for over {STUCK_SECONDS} s" if stuck else None
 

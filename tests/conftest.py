@@ -29,6 +29,12 @@ def quiet_logs():
     logging.getLogger("embryostream").setLevel(logging.NOTSET)
 
 
+@pytest.fixture(autouse=True)
+def nothing_excused(monkeypatch):
+    """An earlier test's start of a back end must not excuse this one's stuck work."""
+    monkeypatch.setattr("embryostream.monitoring.health._excused_until", {})
+
+
 @pytest.fixture(scope="session")
 def real_data_if_any():
     folder = os.environ.get("EMBRYOSTREAM_REAL_DATA")

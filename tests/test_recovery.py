@@ -11,7 +11,7 @@ from aiokafka import AIOKafkaConsumer, TopicPartition
 
 from embryostream.ingest.gateway import Gateway
 from embryostream.monitoring.gpu import GpuCollector
-from embryostream.monitoring.health import STUCK_SECONDS, Health
+from embryostream.monitoring.health import PREPARING_SECONDS, STUCK_SECONDS, Health, preparing
 from embryostream.monitoring.metrics import Metrics
 from embryostream.schemas.changes import DishFinished
 from embryostream.schemas.messages import Frame
@@ -50,6 +50,23 @@ def test_a_worker_is_dead_only_if_its_own_messages_wait_with_no_outage(then, now
         watch.see({n: Position(*at) for n, at in positions.items()}, 0, excused)
         times.append(time.monotonic())
     assert bool(health.why_dead()) == stuck
+
+
+def test_a_slow_build_of_an_engine_is_not_death_unless_it_never_ends(monkeypatch):
+    now, health = [0.0], Health()
+    monkeypatch.setattr(time, "monotonic", lambda: now[0])
+    health.progressed_at = lambda: now[0]
+
+    def dead_after(seconds):
+        now[0] += seconds
+        return bool(health.why_dead())
+
+    def start():
+        with preparing():
+            during = dead_after(4 * STUCK_SECONDS), dead_after(PREPARING_SECONDS)
+        return *during, dead_after(STUCK_SECONDS - 1), dead_after(2)
+
+    assert health.patiently(start) == (False, True, False, True)
 
 
 @pytest.mark.parametrize(("end", "topics"), [(2, 0), (20, 1)])

@@ -5,7 +5,7 @@ services:
     build:
       context: ..
       dockerfile: deploy/Dockerfile
-      args: {DEVICE: gpu}
+      args: {DEVICE: gpu, TENSORRT: "${TENSORRT:-tensorrt}"}
     deploy:
       resources:
         reservations:

@@ -65,6 +65,7 @@ gatewayDefaults:
 embedder:
   replicas: 1
   backend: auto
+  # The -gpu image holds `tensorrt`, which runs on every card from the T4 on, H100 and B200 included.
   gpu:
     enabled: false
     resource: nvidia.com/gpu

@@ -9,12 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from embryostream.inference.graph_rows import Job
+from embryostream.schemas.errors import InputError
 
 Floats = NDArray[np.float32]
 Phase = Literal["decode", "transfer", "compute"]
 Observe = Callable[[Phase, float], None]
 
 MAX_BATCH = 64
+BUCKETS = 1, 2, 4, 8, 16, 32, MAX_BATCH
+"""A GPU prepares each size of batch anew, so batches are filled up to one of these."""
 OUTPUT = "rows"  # its name in an exported graph
 
 
@@ -24,6 +27,17 @@ class UnfitError(Exception):
 
 class AbsentError(UnfitError):
     """The machine lacks the hardware or the package, which is no fault."""
+
+
+class NoBackEndError(InputError):
+    """None of the back ends that were asked for can serve. If `absent`, none was even there."""
+
+    def __init__(self, name: str, causes: str, absent: bool) -> None:
+        super().__init__(
+            f"The back end {name} cannot serve here. {causes}. "
+            "Mend that, or choose another back end: auto takes the best that works."
+        )
+        self.causes, self.absent = causes, absent
 
 
 @contextmanager

@@ -13,9 +13,11 @@ from embryostream.inference.backends.cache import cached
 from embryostream.inference.backends.openvino import OpenVinoRunner
 from embryostream.inference.backends.pipeline import Pipeline
 from embryostream.inference.backends.tensorrt_engine import import_tensorrt
+from embryostream.inference.graph_rows import row_width
 
 FINE = 0.005
-COARSE = 0.025  # for 16-bit numbers
+COARSE = 0.0075
+"""For 16-bit numbers. An embedding that was 1.5% off moved a viability by 0.013."""
 
 _CUDA_ERROR_NO_DEVICE = 100
 
@@ -47,7 +49,10 @@ def _tensorrt(package: str, pipeline: Pipeline, setup: Setup) -> Runner:
 
     device = find_device()
     graph = setup.graph(pipeline, "gpu")
-    return GpuRunner(TensorRtEngine(trt, pipeline, graph, device, setup.cache_dir), device)
+    width = row_width(pipeline.embedding.width)
+    return GpuRunner(
+        TensorRtEngine(trt, graph, width, device, setup.cache_dir), device, setup.threads
+    )
 
 
 def _cuda(pipeline: Pipeline, setup: Setup) -> Runner:
@@ -56,7 +61,9 @@ def _cuda(pipeline: Pipeline, setup: Setup) -> Runner:
     from embryostream.inference.backends.gpu import GpuRunner, find_device
 
     device = find_device()
-    return GpuRunner(CudaGraphEngine(pipeline.module().to(device).half(), device), device)
+    return GpuRunner(
+        CudaGraphEngine(pipeline.module().to(device).half(), device), device, setup.threads
+    )
 
 
 def _cpu(pipeline: Pipeline, setup: Setup) -> Runner:

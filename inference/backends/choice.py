@@ -2,15 +2,17 @@
 
 import logging
 
-from embryostream.inference.backends.base import AbsentError, Runner, UnfitError
+from embryostream.inference.backends.base import AbsentError, NoBackEndError, Runner, UnfitError
 from embryostream.inference.backends.candidates import CANDIDATES, Candidate, Setup
 from embryostream.inference.backends.pipeline import Pipeline
 from embryostream.inference.backends.selfcheck import verify
+from embryostream.monitoring.health import preparing
 from embryostream.schemas.errors import InputError
 
 log = logging.getLogger(__name__)
 
 
+@preparing()
 def choose(name: str, pipeline: Pipeline, setup: Setup) -> tuple[str, Runner]:
     """Give a back end's name and its runner. Only "auto" tries other names."""
     passed_over: list[tuple[Candidate, str]] = []
@@ -34,10 +36,7 @@ def choose(name: str, pipeline: Pipeline, setup: Setup) -> tuple[str, Runner]:
         log.info("Encoding frames on %s (%s)", candidate.name, runner.detail)
         return candidate.name, runner
     causes = ". ".join(f"{candidate.variant}: {cause}" for candidate, cause in passed_over)
-    raise InputError(
-        f"The back end {name} cannot serve here. {causes}. "
-        "Mend that, or choose another back end: auto takes the best that works."
-    )
+    raise NoBackEndError(name, causes, absent=not faults)
 
 
 def _candidates(name: str) -> list[Candidate]:

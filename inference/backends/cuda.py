@@ -7,11 +7,10 @@ import torch
 from cachetools import LRUCache
 from torch import Tensor, nn
 
-from embryostream.inference.backends.base import MAX_BATCH
+from embryostream.inference.backends.base import BUCKETS
 
-_BUCKETS = (1, 2, 4, 8, 16, 32, MAX_BATCH)
 _WARM_UP_RUNS = 3
-_MOST_GRAPHS = 3 * len(_BUCKETS)
+_MOST_GRAPHS = 3 * len(BUCKETS)
 
 
 class _Captured(NamedTuple):
@@ -27,24 +26,23 @@ class CudaGraphEngine:
 
     def __init__(self, network: nn.Module, device: torch.device) -> None:
         self._network = network  # the graphs hold its weights' addresses, but no references
+        torch.backends.cudnn.allow_tf32 = False  # The finder's positions need all of float32.
         self._stream = torch.cuda.Stream(device)
         # One pool is safe: graphs never run at once, and each result is read before the next run.
         self._pool = torch.cuda.graph_pool_handle()
         self._captured = LRUCache[tuple[int, ...], _Captured](_MOST_GRAPHS)
 
     def __call__(self, inputs: Sequence[Tensor]) -> Tensor:
-        count, *canvas = inputs[0].shape
-        size = next(size for size in _BUCKETS if size >= count)
-        if (size, *canvas) not in self._captured:
-            self._captured[size, *canvas] = self._capture(inputs, size)
-        captured = self._captured[size, *canvas]
+        if (shape := tuple(inputs[0].shape)) not in self._captured:
+            self._captured[shape] = self._capture(inputs)
+        captured = self._captured[shape]
         for kept, given in zip(captured.inputs, inputs, strict=True):
-            kept[:count].copy_(given)
+            kept.copy_(given)
         captured.graph.replay()
-        return captured.rows[:count]
+        return captured.rows
 
-    def _capture(self, example: Sequence[Tensor], size: int) -> _Captured:
-        inputs = [part[:1].expand(size, *part.shape[1:]).clone() for part in example]
+    def _capture(self, example: Sequence[Tensor]) -> _Captured:
+        inputs = [part.clone() for part in example]
         serving = torch.cuda.current_stream(inputs[0].device)
         self._stream.wait_stream(serving)
         with torch.cuda.stream(self._stream):

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from embryostream.inference.backends.base import MAX_BATCH, Floats, Runner, UnfitError
+from embryostream.inference.backends.base import BUCKETS, Floats, Runner, UnfitError
 from embryostream.inference.backends.cache import cached
 from embryostream.inference.backends.pipeline import Pipeline
 from embryostream.inference.graph_rows import Job, named
@@ -34,7 +34,7 @@ def verify(
     )
     expected = np.frombuffer(stored, np.float32).reshape(len(jobs), -1)
     # A GPU runs other kernels for other batch sizes.
-    for size in (1, len(jobs) + 1, MAX_BATCH) if batched else (len(jobs),):
+    for size in BUCKETS if batched else (len(jobs),):
         rows = np.arange(size) % len(jobs)
         found = _judged(runner([jobs[row] for row in rows], lambda phase, seconds: None))
         for part, wanted in _judged(expected[rows]).items():

@@ -2,16 +2,17 @@
 
 import importlib
 import logging
-from pathlib import Path
+from importlib.metadata import packages_distributions
 from types import ModuleType
 from typing import Any
 
-from embryostream.inference.backends.base import AbsentError, UnfitError
-from embryostream.inference.backends.cache import cached
+from embryostream.inference.backends.base import MAX_BATCH, AbsentError, UnfitError
+from embryostream.inference.backends.cards import RTX_CAPABILITIES, Card
 from embryostream.inference.graph_rows import LONGEST_SIDE
 from embryostream.storage.jpeg import MIN_SIDE
 
-_USUAL_BATCH, _USUAL_SIDE = 16, 512  # one dish
+_PROFILE = (1, MIN_SIDE), (16, 512), (MAX_BATCH, LONGEST_SIDE)
+"""The smallest, the usual and the largest batch and canvas."""
 
 log = logging.getLogger(__name__)
 
@@ -20,7 +21,11 @@ def import_tensorrt(package: str) -> ModuleType:
     try:
         return importlib.import_module(package)
     except ModuleNotFoundError as error:
-        raise AbsentError(f"{error}; pip install {package.replace('_', '-')}") from error
+        raise AbsentError(f"{error}; pip install '.[{package.replace('_', '-')}]'") from error
+
+
+def is_rtx(trt: ModuleType) -> bool:
+    return trt.__name__ == "tensorrt_rtx"
 
 
 def make_logger(trt: ModuleType) -> Any:
@@ -37,16 +42,18 @@ def make_logger(trt: ModuleType) -> Any:
     return Logger()
 
 
-def cached_engine(
-    trt: ModuleType, logger: Any, graph: bytes, max_batch: int, gpu: str, cache_dir: Path
-) -> bytes:
-    """Give the serialised engine for this graph, GPU and version of TensorRT."""
-    key = (graph, f"{_USUAL_BATCH} {max_batch}", gpu, trt.__name__, trt.__version__)
-    return cached(cache_dir, "engine", key, lambda: _build(trt, logger, graph, max_batch))
+def engine_key(trt: ModuleType, graph: bytes, card: Card) -> tuple[str | bytes, ...]:
+    """Give all that an engine depends on. Only its libraries' package names the CUDA version."""
+    libraries = packages_distributions().get(f"{trt.__name__}_libs")
+    return graph, repr((_PROFILE, card, trt.__name__, trt.__version__, libraries))
 
 
-def _build(trt: ModuleType, logger: Any, graph: bytes, max_batch: int) -> bytes:
+def build_engine(trt: ModuleType, logger: Any, graph: bytes, card: Card) -> bytes:
     builder = trt.Builder(logger)
+    config = builder.create_builder_config()
+    config.clear_flag(trt.BuilderFlag.TF32)  # What the graph keeps in float32 needs all its digits.
+    if is_rtx(trt):
+        _aim_at(trt, config, card)
     # Strongly typed: each layer keeps the precision that the graph gives it.
     network = builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
     parser = trt.OnnxParser(network, logger)
@@ -55,16 +62,22 @@ def _build(trt: ModuleType, logger: Any, graph: bytes, max_batch: int) -> bytes:
         raise UnfitError(f"TensorRT cannot read the graph ({causes}); upgrade {trt.__name__}")
     profile = builder.create_optimization_profile()
     for given in map(network.get_input, range(network.num_inputs)):
-        sizes = zip(
-            (1, _USUAL_BATCH, max_batch), (MIN_SIDE, _USUAL_SIDE, LONGEST_SIDE), strict=True
-        )
         # What is left open after the batch is the canvas.
         rest = tuple(given.shape)[1:]
-        shapes = [(n, *(side if each < 0 else each for each in rest)) for n, side in sizes]
+        shapes = [(n, *(side if each < 0 else each for each in rest)) for n, side in _PROFILE]
         profile.set_shape(given.name, *shapes)
-    config = builder.create_builder_config()
     config.add_optimization_profile(profile)
     engine = builder.build_serialized_network(network, config)
     if engine is None:
         raise UnfitError("TensorRT cannot build an engine; its own message is in the log")
     return bytes(engine)
+
+
+def _aim_at(trt: ModuleType, config: Any, card: Card) -> None:
+    """Left to itself, TensorRT-RTX builds for several cards, and not always for this one."""
+    if card.capability not in RTX_CAPABILITIES:
+        raise UnfitError(f"tensorrt-rtx does not run on the {card}; pip install '.[tensorrt]'")
+    config.num_compute_capabilities = 1
+    target = getattr(trt.ComputeCapability, "SM{}{}".format(*card.capability))
+    if not config.set_compute_capability(target, 0):
+        raise UnfitError(f"tensorrt-rtx refuses to build for the {card}")
