@@ -5,6 +5,7 @@ from functools import partial
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 120, 600)
+_GPU_SECONDS = (0.000025, 0.00005, 0.0001, 0.00025, 0.0005, *_SECONDS)
 
 
 class Metrics:
@@ -21,6 +22,7 @@ class Metrics:
             "inference_duration_seconds",
             "Time in a model, per call.",
             ["model", "backend", "phase"],
+            buckets=_GPU_SECONDS,
         )
         self.frames = counter("frames_total", "Frames scored for the first time.", ["status"])
         self.frames_sent = counter("frames_sent_total", "Frames that the gateway has handed on.")

@@ -91,6 +91,7 @@ class Cycle:
 
     def publish(self, drift: DriftWatch) -> None:
         """Publish every result whose inputs have changed since the checkpoint."""
+        self._observe_queue()
         # 1. A switch of model is an input like any other, so it is stored before it is used.
         self._register_model()
         changes, timeline = self._changes(), self._timeline()
@@ -134,6 +135,11 @@ class Cycle:
         self._note_published(timeline, revisions)
         drift.see(scores, due[timeline.row[due] >= self._counted])
         self._counted = len(self.frames.table)
+
+    def _observe_queue(self) -> None:
+        if len(new := self.frames.table["order"][self._counted :]):
+            waited = max(self._outbox.clock() - new.min() / 1e9, 0)
+            self._outbox.metrics.inference.labels("transformer", "cpu", "queue").observe(waited)
 
     def _register_model(self) -> None:
         if self._models[-1:] != [self.bundle.fingerprint]:

@@ -153,6 +153,19 @@ CASES = [
         quiet="80x20",
     ),
     *cases(
+        "GpuSlow",
+        lambda backend: histogram(
+            "inference_duration_seconds",
+            "0x80",
+            "0+10x80",
+            f'backend="{backend}",phase="compute",instance="embedder:8400"',
+        ),
+        80,
+        {"instance": "embedder:8400", "phase": "compute"},
+        slow="tensorrt",
+        quiet_on_a_cpu="cpu",
+    ),
+    *cases(
         "LagGrowing",
         'embryostream_consumer_lag_messages{topic="frames"}',
         40,

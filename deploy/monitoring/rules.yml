@@ -93,6 +93,18 @@ groups:
           summary: Over a tenth of frames wait more than 30 s for their score.
           remedy: See in Grafana whether the time goes to the queue, a model or storage, and add capacity there.
 
+      # A batch takes milliseconds. One that first meets its shape takes longer, but is rare.
+      - alert: EmbryostreamGpuSlow
+        expr: |
+          histogram_quantile(0.5, sum by (namespace, instance, phase, le) (rate(
+            embryostream_inference_duration_seconds_bucket{backend=~"cuda|tensorrt",phase=~"compute|transfer"}[1h]
+          ))) > 0.25
+        for: 65m
+        labels: {severity: warning}
+        annotations:
+          summary: "Half of the GPU's batches at {{ $labels.instance }} spend over 0.25 s in {{ $labels.phase }}."
+          remedy: See whether the card is shared, hot or throttled, and run `embryostream bench` on it.
+
       - alert: EmbryostreamStorageSlow
         expr: |
           histogram_quantile(0.9,
