@@ -66,6 +66,14 @@ def _add_first_look(commands: Commands) -> None:
         "--quick", action="store_true", help="decode no image and try no back end or server"
     )
 
+    summary = "check each back end on this machine against the reference, and time it"
+    timed = *SOURCE, "model", "backend", "encoder-weights"
+    helps = _ONE_BUNDLE | {"backend": "only this one (default: auto, all that are present)"}
+    bench = _command(commands, "bench", "bench:bench", summary, *timed, helps=helps)
+    _add_paths(bench, "*", f"{_FRAMES} (default: simulated frames)")
+    _add_hours(bench)
+    bench.add_argument("--format", choices=["table", "json"], default="table")
+
 
 def _add_live(commands: Commands) -> None:
     summary = "run the whole live system in one process"

@@ -37,6 +37,10 @@ _SETTINGS: dict[str, dict[str, Any]] = {
         "choices": ["auto", "tensorrt", "cuda", "cpu", "reference"],
         "help": "what runs the networks (default: auto, the first of the rest that works)",
     },
+    "encoder-weights": {
+        "metavar": "DIR",
+        "help": "a folder with the encoder's weights, to need no network",
+    },
     "data-dir": {"metavar": "DIR", "help": "for this process's accounts, ledger or archive"},
     "kafka": {"metavar": "HOST:PORT", "help": "brokers, separated by commas"},
     "s3-url": {"metavar": "URL", "help": "MinIO's address; its keys come from the environment"},

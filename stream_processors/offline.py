@@ -65,7 +65,7 @@ def timelines(
 ) -> Iterator[Timeline]:
     reading = _Reading(export, encoder, progress, masks, cache)
     for cycle_id, dishes in sorted(export.cycles.items()):
-        yield _timeline(cycle_id, dishes, [reading.table(dish.dish_id) for dish in dishes])
+        yield timeline_of(cycle_id, dishes, [reading.table(dish.dish_id) for dish in dishes])
 
 
 def growing_timelines(
@@ -82,14 +82,14 @@ def growing_timelines(
         tables = [describe(frames, encoder.embedding.table(len(frames))) for frames in listed]
         for table in tables:
             table["quality"] = Quality.NOT_EXAMINED
-        plan, reached = _timeline(cycle_id, dishes, tables), -np.inf
+        plan, reached = timeline_of(cycle_id, dishes, tables), -np.inf
         for hour in _pauses(plan):
             due = _between(plan, reached, hour)
             for index, (dish, table) in enumerate(zip(dishes, tables, strict=True)):
                 runs = plan.run[due & (plan.dish == index)]
                 read = reading.table(dish.dish_id, set(runs.tolist()))
                 tables[index] = np.concatenate([table[~np.isin(table["run"], runs)], read])
-            timeline = _timeline(cycle_id, dishes, tables)
+            timeline = timeline_of(cycle_id, dishes, tables)
             yield timeline, _between(plan, reached, hour, of=timeline)
             reached = hour
 
@@ -111,6 +111,6 @@ def _between(
     return np.isin(timeline.dish << 32 | timeline.run, (plan.dish << 32 | plan.run)[planned])
 
 
-def _timeline(cycle_id: str, dishes: list[DishFacts], tables: list[FrameTable]) -> Timeline:
+def timeline_of(cycle_id: str, dishes: list[DishFacts], tables: list[FrameTable]) -> Timeline:
     owner = np.repeat(np.arange(len(dishes)), [len(table) for table in tables])
     return Timeline(cycle_id, dishes, np.concatenate(tables), owner)
