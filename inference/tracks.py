@@ -99,7 +99,8 @@ def _stays(
 
 def _refills(quality: Indices, hours: Hours) -> list[tuple[int, int]]:
     """Give where the well emptied and where it filled again, each time that it stood empty."""
-    empty = np.flatnonzero(quality == Quality.EMPTY)
+    # With no rim in view a vacated well is never called empty, but it may still be refilled.
+    empty = np.flatnonzero(np.isin(quality, (Quality.EMPTY, Quality.NOT_FOUND)))
     if len(empty) < 2:
         return []
     occupied = np.flatnonzero(quality == Quality.GOOD)

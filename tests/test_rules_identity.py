@@ -95,9 +95,12 @@ def test_the_plane_nearest_the_centre_is_scored(lab):
     assert lab.row("A", 1, 1).status == "ok"
 
 
-def test_a_well_that_fills_after_standing_empty_is_not_ranked_until_someone_says_who_it_is(lab):
+@pytest.mark.parametrize("vacant", ["EMPTY", "NOT_FOUND"])
+def test_a_well_that_fills_after_standing_empty_is_not_ranked_until_someone_says_who_it_is(
+    lab, vacant
+):
     lab.send(interval("A"), *rounds("A", [1], range(1, 8)), *rounds("A", [2], [1, 2, 6, 7]))
-    lab.send(*rounds("A", [2], [3, 4, 5], "EMPTY"))
+    lab.send(*rounds("A", [2], [3, 4, 5], vacant))
     row = lab.row("A", 2, 7)
     assert (row.status, row.rank, lab.standing("A-2").rank) == ("ok", None, None)
     assert "standing empty" in row.reason
