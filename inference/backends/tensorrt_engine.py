@@ -11,8 +11,8 @@ from embryostream.inference.backends.cards import RTX_CAPABILITIES, Card
 from embryostream.inference.graph_rows import LONGEST_SIDE
 from embryostream.storage.jpeg import MIN_SIDE
 
-_PROFILE = (1, MIN_SIDE), (16, 512), (MAX_BATCH, LONGEST_SIDE)
-"""The smallest, the usual and the largest batch and canvas."""
+_PROFILE = (1, MIN_SIDE // 2), (16, 512), (MAX_BATCH, LONGEST_SIDE)
+"""The smallest, the usual and the largest batch and canvas. A long frame may be halved."""
 
 log = logging.getLogger(__name__)
 
