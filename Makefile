@@ -34,9 +34,9 @@ bench: install
 	set -e; for name in $(ONLY); do PYTHONPATH=tests $(BIN)/python benchmarks/$$name.py; done
 
 # Trains the shipped networks further, on the simulator. The starter must be rebuilt afterwards.
-STEPS ?= 2400
-FINDER_STEPS ?= 0
-SEED ?= 3
+STEPS ?= 4500
+FINDER_STEPS ?= 16000
+SEED ?= 4
 morphology: install
 	rm -rf build/morphology
 	$(BIN)/embryostream tune --simulated --steps $(STEPS) --finder-steps $(FINDER_STEPS) \

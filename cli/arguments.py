@@ -193,7 +193,13 @@ def _add_models(commands: Commands) -> None:
     add("--steps", type=int, default=400, metavar="N", help="default: 400")
     add("--seed", type=int, default=0, metavar="S", help="default: 0")
     add("--simulated", action="store_true", help="learn from the simulator alone, with no PATH")
-    add("--finder-steps", type=int, metavar="N", help="also train the finder, on the simulator")
+    add(
+        "--finder-steps",
+        type=int,
+        default=0,
+        metavar="N",
+        help="also train the finder, on the simulator",
+    )
     add("--from-scratch", action="store_true", help="start from random weights")
 
     summary = "keep bundles in the archive, and say which one serves"

@@ -24,8 +24,8 @@ HELD_OUT = 5
 
 
 def tune(args: Namespace, settings: Settings) -> None:
-    if args.steps < 1 or args.seed < 0 or (args.finder_steps or 0) < 0:
-        raise InputError("Give --steps of 1 or more, and --seed and --finder-steps of 0 or more.")
+    if min(args.steps, args.finder_steps, args.seed) < 0 or not args.steps + args.finder_steps:
+        raise InputError("Give --steps or --finder-steps of 1 or more, and no negative number.")
     if MorphologyWeights.are_in(args.out):
         raise InputError(f"{args.out}: holds a network that bundles may name. Give a new --out.")
     if not (args.paths or args.simulated or args.from_scratch):
@@ -56,7 +56,7 @@ def tune(args: Namespace, settings: Settings) -> None:
         "embryos": len(names) - len(judges),
         "frames": len(lessons),
         "steps": args.steps,
-        "finder_steps": args.finder_steps or 0,
+        "finder_steps": args.finder_steps,
         "seed": args.seed,
     }
     MorphologyWeights.write(args.out, Networks(network, finder).to_bytes(), trained_on)
@@ -77,7 +77,14 @@ def _train(
         tuned = None
         if args.finder_steps:
             torch.set_num_threads(threads)
-            tuned = pool.submit(tuning.tuned_finder, finder, args.finder_steps, args.seed, threads)
+            tuned = pool.submit(
+                tuning.tuned_finder,
+                finder,
+                args.finder_steps,
+                args.seed,
+                threads,
+                args.from_scratch,
+            )
         tuning.tune(
             network, lessons, args.steps, args.seed, progress, from_scratch=args.from_scratch
         )

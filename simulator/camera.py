@@ -18,14 +18,14 @@ _LARGEST_RADIUS = 190
 
 def photographed(scene: Plane, look: Appearance, hours: float, height: int) -> Plane:
     if look.instrument.rim:
-        return _placed(scene, look, hours, height, cv2.INTER_CUBIC, None)
+        return _placed(scene, look, hours, height, cv2.INTER_CUBIC, 0)
     shrunk = cv2.INTER_AREA if height < look.instrument.field else cv2.INTER_CUBIC
     frame = _placed(scene, look, hours, height, shrunk, round(look.optics.exposure))
     return cv2.multiply(frame, _floor_of(look, *frame.shape), dtype=cv2.CV_8U)
 
 
 def placed_mask(mask: Plane, look: Appearance, hours: float, height: int) -> Plane:
-    return _placed(mask, look, hours, height, cv2.INTER_NEAREST_EXACT, None)
+    return _placed(mask, look, hours, height, cv2.INTER_NEAREST_EXACT, int(mask.min()))
 
 
 def open_floor(
@@ -54,9 +54,9 @@ def _floor_of(look: Appearance, height: int, width: int) -> Plane:
 
 
 def _placed(
-    plane: Plane, look: Appearance, hours: float, height: int, interpolation: int, fill: int | None
+    plane: Plane, look: Appearance, hours: float, height: int, interpolation: int, fill: int
 ) -> Plane:
-    """Shift and scale a scene to the camera. Beyond it lies `fill`, or else its own edge."""
+    """Shift and scale a scene to the camera. Beyond it lies `fill`."""
     instrument = look.instrument
     # The stage never returns to quite the same place.
     x, y = look.rng(Stream.FRAME, round(hours * 3600)).integers(5, size=2)
@@ -73,6 +73,5 @@ def _placed(
         np.array([[1, 0, left], [0, 1, top]]),
         size.tolist(),
         flags=cv2.INTER_NEAREST,
-        borderMode=cv2.BORDER_REPLICATE if fill is None else cv2.BORDER_CONSTANT,
-        borderValue=(fill or 0,),
+        borderValue=(fill,),
     )

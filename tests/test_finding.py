@@ -32,7 +32,13 @@ def embryos():
 def elsewhere():
     """In other makers' instruments, with no well in view."""
     cohort = draw_cohort(24, seed=6, faults=0, other_optics=1)
-    return [cycle.embryos[0] for cycle in cohort if not cycle.embryos[0].instrument.rim][:16]
+    rimless = (cycle.embryos[0] for cycle in cohort if not cycle.embryos[0].instrument.rim)
+    return list(filter(lit, rimless))[:16]
+
+
+def lit(embryo):
+    """The simulator's lamp leaves some corners of an open floor in the dark."""
+    return np.median(render(embryo, 40)[render_masks(embryo, 40).zona == INSIDE_ZONA]) > 30
 
 
 def in_the_open(embryo, field, aspect=4 / 3, size=960):
@@ -82,7 +88,9 @@ def test_other_makers_frames_give_their_embryos(morphology, elsewhere, share_of_
 def test_an_embryo_is_found_from_a_tenth_of_the_frame_to_all_of_it(
     morphology, embryos, field, aspect
 ):
-    frames = [render(in_the_open(embryo, field, aspect), 40) for embryo in embryos]
+    placed = filter(lit, (in_the_open(embryo, field, aspect) for embryo in embryos))
+    frames = [render(embryo, 40) for embryo in placed]
+    assert len(frames) >= 10
     assert qualities(morphology, frames) == {Quality.GOOD}
 
 
@@ -112,7 +120,10 @@ def test_two_embryos_give_no_row_for_either(morphology, embryos, margin):
 def test_an_embryo_of_too_few_pixels_or_half_out_of_the_frame_is_not_read(morphology, embryos):
     tiny = [render(in_the_open(embryo, 1400, 1, 200), 40) for embryo in embryos[:4]]
     assert qualities(morphology, tiny) == {Quality.TOO_SMALL}
-    halved = [render(in_the_open(embryo, 500, 1, 500), 40)[:, 235:] for embryo in embryos]
+    halved = []
+    for embryo in (in_the_open(embryo, 500, 1, 500) for embryo in embryos):
+        middle = np.nonzero(render_masks(embryo, 40).zona == INSIDE_ZONA)[1].mean()
+        halved.append(render(embryo, 40)[:, round(middle) - 15 :])
     assert qualities(morphology, halved).isdisjoint({Quality.GOOD, Quality.EMPTY})
 
 

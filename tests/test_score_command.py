@@ -17,6 +17,7 @@ from embryostream.simulator.export import write_export
 from embryostream.simulator.render import render, render_jpeg
 from support import recordings
 from support.compare import assert_same_rows
+from support.judging import encoded
 
 NAME = "D2024.01.15_S01234_I9999_WELL{}_RUN{}.jpeg"
 
@@ -186,3 +187,29 @@ def test_real_empty_wells_are_empty_and_back_ends_agree_on_real_frames(rows, rea
     empty = dict.fromkeys([(10, 472), (10, 493), (10, 498), (6, 331)], "empty")
     assert others == empty | {(6, 300): "unfamiliar"}
     assert_same_rows(scored, rows(*source, "reference"), tolerance=0.01)
+
+
+def test_a_score_does_not_follow_the_pixels_per_micrometre_or_the_room_around_the_well(
+    rows, tmp_path
+):
+    embryos = [e for cycle in draw_cohort(3, seed=5, faults=0) for e in cycle.embryos][:6]
+    cameras = {
+        "plain": lambda image: image,
+        "finer": lambda image: cv2.resize(image, (900, 900), interpolation=cv2.INTER_CUBIC),
+        "wider": lambda image: cv2.copyMakeBorder(image, 100, 360, 600, 180, cv2.BORDER_REPLICATE),
+    }
+    for well, embryo in enumerate(embryos, 1):
+        for run in range(1, 16):
+            image = render(embryo, 8 * (run - 1), 500)
+            for name, camera in cameras.items():
+                recordings.put(tmp_path / name / NAME.format(well, run), encoded(camera(image)))
+
+    plain, *others = (
+        np.array([row.viability for row in rows(tmp_path / name, "--interval", "8h")], float)
+        for name in cameras
+    )
+
+    assert plain.std() > 0.05
+    for other in others:
+        assert np.abs(other - plain).mean() < 0.01
+        assert abs(np.mean(other - plain)) < 0.005

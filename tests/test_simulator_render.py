@@ -98,7 +98,7 @@ def test_captions_stay_in_the_bottom_corners(embryo, size):
 
 
 def test_other_optics_change_the_frames_and_not_the_biology():
-    usual, others = (draw_cohort(30, seed=7, other_optics=share) for share in (0, 1))
+    usual, others = (draw_cohort(90, seed=8, other_optics=share) for share in (0, 1))
     cameras = {cycle.embryos[0].instrument for cycle in others}
 
     for first, second in zip(usual, others, strict=True):

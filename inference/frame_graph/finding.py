@@ -24,8 +24,7 @@ class Finding(NamedTuple):
     """x, y and radius of the embryo, with what has hatched from it, in the frame's pixels."""
     strength: Tensor
     """In the nearer look. A strong first look makes up for one that was poorly framed."""
-    faintest_sign: Tensor
-    """Of an embryo, in either look."""
+    first_strength: Tensor
     rival: Tensor
     """The strength of a second embryo."""
     empty_well: Tensor
@@ -51,7 +50,7 @@ def find(finder: FinderNetwork, frames: Frames) -> Finding:
     return Finding(
         extent=extent,
         strength=torch.maximum(strength, (first_strength + strength) / 2),
-        faintest_sign=torch.maximum(first_strength, strength),
+        first_strength=first_strength,
         rival=torch.maximum(far_rival, near_rival),
         empty_well=far["empty_well"][:, 0].sigmoid(),
         blurred=far["blurred"][:, 0].sigmoid(),

@@ -23,6 +23,8 @@ MOST_DOUBT = 0.1
 FOUND, SIGN_OF_AN_EMBRYO, SECOND_EMBRYO = 0.25, 0.2, 0.4
 """Strengths in the finder's map."""
 SURELY_EMPTY = 0.6
+LARGEST_SPECK = 0.2
+"""As a share of the well's width. An embryo takes over half of an EmbryoScope's."""
 FEWEST_PIXELS = 48
 """Across the embryo."""
 MOST_UNSEEN = 0.2
@@ -52,15 +54,19 @@ def after_finding(
     """Judge the tight view's `picture`, as it was before its exposure was evened out."""
     no_embryo = reading.stage[:, EMPTY] + reading.stage[:, UNKNOWN] > 0.5
     lost, seen = found.strength < FOUND, found.thumbnail
-    # An empty well takes the word of both networks, and the sight of a well.
-    empty = (found.empty_well > SURELY_EMPTY) & (found.faintest_sign < SIGN_OF_AN_EMBRYO)
+    # It takes the sight of an empty well, and a likeliest place that holds no embryo either.
+    speck = found.extent[:, 2] < LARGEST_SPECK * radii(found.well[:, 0]) * frames.sizes.amin(1)
+    empty = (found.empty_well > SURELY_EMPTY) & (found.first_strength < SIGN_OF_AN_EMBRYO)
+    empty = empty & (no_embryo | speck)
+    lost = lost | empty
     disc = (distances(16, view.device) < 0.9).float()
     return _first(
         (lost & (_share(seen < MIN_BRIGHTNESS) > 0.9), Quality.DARK),
         (lost & (_share(seen > MAX_BRIGHTNESS) > 0.5), Quality.OVEREXPOSED),
         (lost & (found.blurred > 0.5), Quality.BLURRED),
-        (empty & no_embryo, Quality.EMPTY),
+        (empty, Quality.EMPTY),
         (lost & no_embryo, Quality.NOT_FOUND),
+        (lost & (reading.clarity[:, BLURRED] > 0.5), Quality.BLURRED),
         (lost, Quality.IN_DOUBT),
         (2 * found.extent[:, 2] < FEWEST_PIXELS, Quality.TOO_SMALL),
         ((frames.unseen(view, 16) * disc).sum((1, 2)) > MOST_UNSEEN * disc.sum(), Quality.CUT_OFF),

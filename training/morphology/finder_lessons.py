@@ -11,6 +11,7 @@ from embryostream.inference.morphology.heads import NEAR_MARGIN, STRIDE, WHOLE_S
 from embryostream.inference.views import TEXT_HEIGHT, TEXT_WIDTH
 from embryostream.schemas.morphology import IN_WELL, OUTSIDE_WELL, ZONA
 from embryostream.simulator.camera import open_floor
+from embryostream.simulator.debris import overlap
 from embryostream.simulator.optics import log_uniform
 from embryostream.simulator.textures import Plane, noise_patch
 from embryostream.training.morphology.finder_scenes import Scene, ScenePool
@@ -47,6 +48,8 @@ class FinderLessons:
         scene = self._pool.pick(kind)
         frame, at = _whole_look(rng, scene, side) if whole else _near_look(rng, kind, side)
         picture, zona = self._surrounded(scene, at, side)
+        if kind == "empty" and not whole and rng.random() < 0.6:
+            self._add_debris(picture)
         embryos = [at] if kind == "embryo" else []
         if embryos and rng.random() < 0.14:
             embryos += self._add_another(picture, zona, at, frame)
@@ -90,6 +93,13 @@ class FinderLessons:
             pieces = self._pool.debris(int(log_uniform(rng, 1, 3 + 2 / scale)) - 1)
             light = light * open_floor(rng, side, side, scale, pieces)
         return light.astype(np.float32), zona
+
+    def _add_debris(self, light: Plane) -> None:
+        """With no embryo in the frame, the second look lands on whatever is most like one."""
+        side = round(len(light) * self._rng.uniform(0.5, 1.5))
+        piece = cv2.resize(self._pool.debris(1)[0], (side, side), interpolation=cv2.INTER_AREA)
+        window, passing = overlap(light, (len(light) // 2,) * 2, piece)
+        light[window] *= passing
 
     def _add_another(self, light: Plane, zona: Plane, first: Circle, frame: Box) -> list[Circle]:
         rng, radius = self._rng, first.radius * log_uniform(self._rng, 0.75, 1.3)

@@ -64,7 +64,10 @@ class ScenePool:
         for embryo in varied_embryos(rng):
             look = appearance_of(embryo.seed, embryo.instrument)
             setting = look.optics.exposure, embryo.instrument.rim
-            for hours, _ in moments(rng, embryo, 3):
+            # What has hatched is rare in a recording, and easily taken for debris.
+            hatching = (embryo.development.t_hb + rng.uniform(3, 25, 2)).tolist()
+            usual = [hours for hours, _ in moments(rng, embryo, 3)]
+            for hours in usual + [hours for hours in hatching if hours < embryo.removed_at]:
                 zona = scene_masks(embryo, hours).zona
                 yield _shrunk(
                     "embryo", render_scene(embryo, hours), zona, extent_in(zona), *setting

@@ -25,7 +25,7 @@ from embryostream.training.morphology.losses import finder_losses, morphology_lo
 Lessons = Sequence[Lesson[NDArray[Any]]]
 
 TUNING_RATE, SIMULATION_RATE, SCRATCH_RATE = 2e-4, 4e-4, 3e-3
-FINDER_RATE = 2e-3
+FINDER_RATE = 1e-3
 BATCH = {"cpu": 24, "cuda": 240}
 FINDER_BATCH = 32
 
@@ -70,7 +70,9 @@ def tune(
     network.cpu()
 
 
-def tuned_finder(finder: FinderNetwork, steps: int, seed: int, threads: int) -> FinderNetwork:
+def tuned_finder(
+    finder: FinderNetwork, steps: int, seed: int, threads: int, from_scratch: bool
+) -> FinderNetwork:
     """Train on the simulator, on the CPU: drawing its lessons takes as long as learning them."""
     torch.set_num_threads(threads)
     lessons = FinderLessons(seed)
@@ -81,7 +83,7 @@ def tuned_finder(finder: FinderNetwork, steps: int, seed: int, threads: int) -> 
             batch = default_collate([lessons.draw(side) for _ in range(FINDER_BATCH)])
             yield step / steps, batch.picture.float(), batch
 
-    fit(finder, batches(), finder_losses, FINDER_RATE)
+    fit(finder, batches(), finder_losses, SCRATCH_RATE if from_scratch else FINDER_RATE)
     return finder
 
 
