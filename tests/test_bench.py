@@ -18,7 +18,7 @@ CPU, REFERENCE = candidates.CANDIDATES[-2:]
 @pytest.fixture(scope="module")
 def export(tmp_path_factory):
     out = tmp_path_factory.mktemp("export")
-    write_export(out, cycles=1, seed=5, interval=timedelta(hours=30), faults=0, processes=1)
+    write_export(out, cycles=1, seed=5, interval=timedelta(hours=24), faults=0, processes=1)
     return [str(out / "frames"), "--records", str(out / "records.csv")]
 
 

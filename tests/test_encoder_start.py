@@ -114,7 +114,7 @@ def test_a_gpu_back_end_without_a_gpu_says_so(name):
         [sys.executable, "-c", code], env=environment, capture_output=True, text=True
     )
 
-    assert f"InputError: The back end {name} cannot serve here" in result.stderr
+    assert f"NoBackEndError: The back end {name} cannot serve here" in result.stderr
     assert "there is no NVIDIA" in result.stderr
 
 

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
+from embryostream.cli.cards import card_in
 from embryostream.cli.main import main
 from embryostream.inference.bundle import Bundle
 from embryostream.inference.encoder import embed
@@ -199,13 +200,15 @@ def test_a_replay_raises_the_alerts_that_were_raised_live():
     assert len(again) >= 2
 
 
-def test_the_starter_gets_no_card(tmp_path, monkeypatch):
+def test_the_starter_keeps_the_card_that_it_ships_with(tmp_path, monkeypatch):
+    shipped = card_in(STARTER)
     monkeypatch.setattr("embryostream.cli.models.open_encoder", Encoders())
     monkeypatch.setattr(Bundle, "familiar", lambda self, vectors: np.ones(len(vectors), bool))
     report = evaluated("starter", *write_clinic(tmp_path, 2), "--replay", 0, out=tmp_path)
     assert (report["basis"], report["alerts"]) == ("simulation", None)
     assert "never checked against a real birth" in (tmp_path / "report.html").read_text()
-    assert not (STARTER / CARD).exists()
+    assert card_in(STARTER) == shipped
+    assert shipped.gain and shipped.verdict[0].startswith("This is a simulation.")
 
 
 def test_train_evaluate_and_serve_lead_from_an_export_to_a_live_score(tmp_path, capsys):

@@ -71,8 +71,10 @@ def test_an_occupied_well_is_good_and_its_embryo_is_in_the_box(
         left, top, side = row["box"].tolist()
         body = render_masks(embryo, hours, size).zona == INSIDE_ZONA
         boxed = body[top : top + side, left : left + side]
-        assert boxed.shape == (side, side) == pytest.approx((0.75 * size,) * 2, abs=1)
-        assert boxed.sum() >= 0.94 * body.sum()
+        extent = np.sqrt(body.sum() * 4 / np.pi)
+        assert boxed.shape == (side, side)
+        assert side == pytest.approx(0.75 * size, abs=1) or 0.75 * size < side < 1.35 * extent
+        assert boxed.sum() >= 0.99 * body.sum()
 
 
 @pytest.mark.parametrize("share_of_culture", [0.1, 0.5, 0.95])

@@ -101,7 +101,6 @@ def test_the_tuned_back_end_agrees_with_the_reference(rows, export):
 def test_damage_and_other_pictures_get_no_number_and_the_run_goes_on(rows, export, tmp_path):
     whole = max((export / "frames").rglob("*_RUN3.jpeg")).read_bytes()
     pictures = [cv2.resize(image, (500, 500)) for image in load_sample_images().images]
-    # A pattern inside a well passes every check of the well, so only the model can refuse it.
     embryo = draw_cohort(1, seed=5, faults=0)[0].embryos[0]
     well = render(embryo, 30, 500)
     chequers = (np.indices(well.shape) // 25).sum(0).astype(np.uint8) % 2 * 80 + 70
@@ -116,7 +115,7 @@ def test_damage_and_other_pictures_get_no_number_and_the_run_goes_on(rows, expor
     assert (intact.status, unmarked.viability) == ("ok", intact.viability)
     assert (halved.status, blank.status) == ("unusable", "unusable")
     assert [row.viability for row in others] == [None] * 3
-    assert others[-1].reason == "unlike any frame that the model was trained on"
+    assert others[-1].reason == "what is in view may not be an embryo"
 
 
 @pytest.mark.parametrize(

@@ -21,7 +21,7 @@ QUICK = "--epochs", 1, "--width", 8
 def encoders(monkeypatch):
     opened = []
 
-    def reading(inputs, morphology, settings, metrics, name):
+    def reading(inputs, morphology, settings, metrics, name, view):
         opened.append(QuickEncoder(reads(inputs, "v"), reads(inputs, "v'")))
         return opened[-1]
 

@@ -22,7 +22,8 @@ MOST_DOUBT = 0.1
 
 FOUND, SIGN_OF_AN_EMBRYO, SECOND_EMBRYO = 0.25, 0.2, 0.4
 """Strengths in the finder's map."""
-SURELY_EMPTY = 0.6
+EMPTY_WELL = 0.35
+"""The finder's chance. A real empty well has had as little as 0.43, and a bare floor 0.01."""
 LARGEST_SPECK = 0.2
 """As a share of the well's width. An embryo takes over half of an EmbryoScope's."""
 FEWEST_PIXELS = 48
@@ -55,9 +56,10 @@ def after_finding(
     no_embryo = reading.stage[:, EMPTY] + reading.stage[:, UNKNOWN] > 0.5
     lost, seen = found.strength < FOUND, found.thumbnail
     # It takes the sight of an empty well, and a likeliest place that holds no embryo either.
-    speck = found.extent[:, 2] < LARGEST_SPECK * radii(found.well[:, 0]) * frames.sizes.amin(1)
-    empty = (found.empty_well > SURELY_EMPTY) & (found.first_strength < SIGN_OF_AN_EMBRYO)
-    empty = empty & (no_embryo | speck)
+    well = radii(found.well[:, 0]) * frames.sizes.amin(1)
+    speck = found.extent[:, 2] < LARGEST_SPECK * well
+    empty = (found.empty_well > EMPTY_WELL) & (found.first_strength < SIGN_OF_AN_EMBRYO)
+    empty = empty & (well > 0) & (no_embryo | speck)
     lost = lost | empty
     disc = (distances(16, view.device) < 0.9).float()
     return _first(
