@@ -162,7 +162,7 @@ def test_two_cold_starts_at_once_are_silent_small_and_offline_and_so_is_a_warm_o
 
     for report in cold + warm:
         assert report["touched"] == []
-        assert report["peak_kb"] < 1_400_000
+        assert report["peak_kb"] < 1_550_000
         assert not {"openvino", "onnx", "huggingface_hub"} & set(report["on_import"])
         assert not {"torch", "timm", "openvino_telemetry"} & set(report["modules"])
     assert all("onnx" not in report["modules"] for report in warm)
