@@ -69,7 +69,7 @@ def test_it_needs_no_frames_and_gives_each_back_ends_agreement_and_times(capsys)
 
 
 def other_vectors(rows):
-    rows["vector"] = 0.7 * rows["vector"] + 0.3 * rows["vector"][0]
+    rows["vector"] = rows["vector"][::-1].copy()
 
 
 def other_stages(rows):
