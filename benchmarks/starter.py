@@ -67,9 +67,9 @@ def scores_at(cycles, hour):
     for cycle, scores in enumerate(cycles):
         tracks, then = scores.timeline.tracks, np.array([float(hour)])
         frames = np.array([scores.latest(index, then)[0] for index in range(len(tracks))])
-        for track, frame, values in zip(tracks, frames, scores.values(frames), strict=True):
-            if frame >= 0:
-                found[track.embryo_id] = cycle, values[0]
+        seen = np.flatnonzero(frames >= 0)
+        for index, values in zip(seen, scores.values(frames[seen]), strict=True):
+            found[tracks[index].embryo_id] = cycle, values[0]
     return found
 
 
